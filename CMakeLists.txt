@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.21)
+project(Dapple VERSION 1.0.0 DESCRIPTION "uDAPL, the DAT API, over shared memory, verbs and TCP" LANGUAGES C CXX)
+
+include(GNUInstallDirs)
+include(cmake/BuildOptions.cmake)
+
+add_subdirectory(base)
+foreach(folder include dapl providers registry dat dtest man)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests" ON)
+  if(BUILD_TESTING AND EXISTS ${PROJECT_SOURCE_DIR}/test/CMakeLists.txt)
+    enable_testing()
+    add_subdirectory(test)
+  endif()
+endif()

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <string_view>
+#include <utility>
+
+#include "base/failure.h"
+
+namespace dapple {
+
+// Owns a file descriptor.
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) noexcept : fd_{fd} {}
+  Fd(Fd&& other) noexcept : fd_{other.release()} {}
+  Fd& operator=(Fd&& other) noexcept {
+    reset(other.release());
+    return *this;
+  }
+  ~Fd() { reset(); }
+
+  // Takes what `call` returned, or throws if it failed.
+  static Fd checked(int fd, std::string_view call) {
+    if (fd < 0) throw_exhausted(call);
+    return Fd{fd};
+  }
+
+  [[nodiscard]] int get() const noexcept { return fd_; }
+  explicit operator bool() const noexcept { return fd_ >= 0; }
+  int release() noexcept { return std::exchange(fd_, -1); }
+
+  void reset(int fd = -1) noexcept {
+    if (const int old = std::exchange(fd_, fd); old >= 0) close(old);
+  }
+
+ private:
+  int fd_ = -1;
+};
+
+}  // namespace dapple

@@ -1,0 +1,24 @@
+// Environment variables. An empty one counts as unset, and set-uid programs see none. A wrong value
+// throws a Failure that names the variable and what it accepts.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/export.h"
+
+namespace dapple {
+
+DAPPLE_EXPORT std::optional<std::string> text_setting(const char* variable);
+
+// Numbers are written as in C: 10, 0x10 or 010.
+DAPPLE_EXPORT std::optional<uint64_t> number_setting(const char* variable, uint64_t lowest, uint64_t highest);
+
+// Returns the index of the value in `choices`.
+DAPPLE_EXPORT std::optional<size_t> choice_setting(const char* variable,
+                                                   std::span<const std::string_view> choices);
+
+}  // namespace dapple
