@@ -1,0 +1,17 @@
+# The command-line tools. They use the public API alone.
+add_subdirectory(common)
+
+# dapple_tool(NAME SOURCE...) builds and installs one tool on the shared plumbing.
+function(dapple_tool name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE tool_common)
+  file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})
+  install(TARGETS ${name} RUNTIME COMPONENT tools)
+endfunction()
+
+foreach(tool datinfo datperf dtest dapltest)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${tool}/CMakeLists.txt)
+    add_subdirectory(${tool})
+  endif()
+endforeach()
