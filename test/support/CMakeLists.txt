@@ -1,0 +1,3 @@
+# The harness for tests that use the public DAT 2.0 API. It supplies main().
+add_library(dapple-test-support STATIC buffer.cpp checks.cpp main.cpp peer.cpp settings.cpp side.cpp thread.cpp)
+target_link_libraries(dapple-test-support PUBLIC dat2 GTest::gtest Threads::Threads)

@@ -1,0 +1,54 @@
+#include "test/support/settings.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+namespace dapple::test {
+namespace {
+
+uint64_t number(const char* variable, uint64_t otherwise) {
+  const char* text = secure_getenv(variable);
+  if (text == nullptr || *text == '\0') return otherwise;
+  char* end = nullptr;
+  const uint64_t value = std::strtoull(text, &end, 0);
+  if (*end != '\0' || *text == '-')
+    throw std::runtime_error{std::string{variable} + " must be a whole number"};
+  return value;
+}
+
+bool full_counts() { return number("DAPPLE_TEST_FULL", 0) != 0; }
+
+}  // namespace
+
+const char* adapter_name() {
+  const char* name = secure_getenv("DAPPLE_TEST_IA");
+  return name != nullptr && *name != '\0' ? name : "dapple-shm";
+}
+
+int scaled(int count, int floor) {
+  const uint64_t share = static_cast<uint64_t>(count) * number("DAPPLE_TEST_SCALE", 100) / 100;
+  return std::max(floor, static_cast<int>(share));
+}
+
+int rounds(int brief, int full) { return full_counts() ? full : scaled(brief, 2); }
+
+uint64_t seed() { return number("DAPPLE_TEST_SEED", 1); }
+
+std::chrono::seconds patience() {
+  static const std::chrono::seconds value{number("DAPPLE_TEST_PATIENCE", 30)};
+  return value;
+}
+
+std::chrono::seconds time_limit() { return full_counts() ? std::chrono::seconds{0} : 10 * patience(); }
+
+// SplitMix64.
+uint64_t Random::next() {
+  uint64_t value = state_ += 0x9E3779B97F4A7C15U;
+  value = (value ^ (value >> 30U)) * 0xBF58476D1CE4E5B9U;
+  value = (value ^ (value >> 27U)) * 0x94D049BB133111EBU;
+  return value ^ (value >> 31U);
+}
+
+}  // namespace dapple::test
