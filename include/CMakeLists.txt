@@ -1,0 +1,1 @@
+install(DIRECTORY dat dat2 dapple DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT development)

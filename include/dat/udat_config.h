@@ -1,0 +1,12 @@
+/* What dat_ia_open asks the registry for. The version also selects the layouts in <dapple/api/>. */
+#ifndef _UDAT_CONFIG_H_
+#define _UDAT_CONFIG_H_
+
+#define DAT_VERSION_MAJOR 1
+#define DAT_VERSION_MINOR 2
+
+#ifndef DAT_THREADSAFE
+#define DAT_THREADSAFE DAT_FALSE
+#endif
+
+#endif

@@ -1,0 +1,7 @@
+/* The provider table and the macros that call through it. */
+#ifndef _DAT_REDIRECTION_H_
+#define _DAT_REDIRECTION_H_
+
+#include <dat2/dat_registry.h>
+
+#endif

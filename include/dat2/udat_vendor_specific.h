@@ -1,0 +1,1 @@
+/* For sources that include it. Dapple declares its own additions in <dapple/>. */
