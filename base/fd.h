@@ -1,22 +1,23 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <string_view>
 #include <utility>
 
+#include "base/export.h"
 #include "base/failure.h"
 
 namespace dapple {
 
-// Owns a file descriptor.
-class Fd {
+// Owns a file descriptor. A forked child closes all of these at once: its copy of a socket would keep the
+// parent's connections and listeners alive after the parent had died.
+class DAPPLE_EXPORT Fd {
  public:
   Fd() = default;
-  explicit Fd(int fd) noexcept : fd_{fd} {}
-  Fd(Fd&& other) noexcept : fd_{other.release()} {}
+  explicit Fd(int fd) noexcept { reset(fd); }
+  Fd(Fd&& other) noexcept : fd_{std::exchange(other.fd_, -1)} {}
   Fd& operator=(Fd&& other) noexcept {
-    reset(other.release());
+    reset();
+    fd_ = std::exchange(other.fd_, -1);
     return *this;
   }
   ~Fd() { reset(); }
@@ -29,14 +30,18 @@ class Fd {
 
   [[nodiscard]] int get() const noexcept { return fd_; }
   explicit operator bool() const noexcept { return fd_ >= 0; }
-  int release() noexcept { return std::exchange(fd_, -1); }
-
-  void reset(int fd = -1) noexcept {
-    if (const int old = std::exchange(fd_, fd); old >= 0) close(old);
-  }
+  int release() noexcept;
+  void reset(int fd = -1) noexcept;
 
  private:
   int fd_ = -1;
 };
+
+// For descriptors that another library owns. Unmark one before it is closed.
+DAPPLE_EXPORT void close_in_forked_child(int fd, bool marked) noexcept;
+
+// Neither is a cancellation point.
+DAPPLE_EXPORT void signal_eventfd(int fd) noexcept;
+DAPPLE_EXPORT void clear_eventfd(int fd) noexcept;
 
 }  // namespace dapple

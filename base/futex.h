@@ -1,0 +1,23 @@
+// Futex words, which may lie in shared memory.
+#pragma once
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <climits>
+#include <cstdint>
+
+namespace dapple {
+
+inline void futex_wake_all(std::atomic<uint32_t>& word) noexcept {
+  syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
+
+// Wakes a thread that sleeps, or is about to, for as long as the word is 1.
+inline void futex_release(std::atomic<uint32_t>& word) noexcept {
+  if (word.exchange(0) != 0) futex_wake_all(word);
+}
+
+}  // namespace dapple

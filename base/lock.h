@@ -1,0 +1,46 @@
+// The data path's lock.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/cpu.h"
+#include "base/export.h"
+
+namespace dapple {
+
+// A spinning lock that is biased to its usual thread, which then takes it with plain loads and stores. An
+// atomic instruction would wait for the previous message's store to reach the peer's cache line. Any other
+// thread revokes the bias with a remote fence. All zeroes is the unlocked state.
+class Lock {
+ public:
+  void lock() noexcept {
+    if (usual_thread_.load(std::memory_order_relaxed) == __builtin_thread_pointer()) [[likely]] {
+      entered_.store(true, std::memory_order_relaxed);
+      compiler_fence();  // Pairs with the remote fence in lock_shared_flag.
+      if (biased_.load(std::memory_order_acquire)) [[likely]] {
+        holds_flag_ = false;
+        return;
+      }
+      entered_.store(false, std::memory_order_release);
+    }
+    lock_shared_flag();
+  }
+
+  void unlock() noexcept { (holds_flag_ ? flag_ : entered_).store(false, std::memory_order_release); }
+
+ private:
+  DAPPLE_EXPORT void lock_shared_flag() noexcept;
+
+  // Set once, so that only one thread ever writes `entered_`.
+  std::atomic<void*> usual_thread_{nullptr};
+  std::atomic<bool> entered_{false};
+  std::atomic<bool> biased_{false};
+  std::atomic<bool> flag_{false};
+  // The rest belongs to the holder.
+  bool holds_flag_ = false;
+  uint16_t last_thread_ = 0;  // A hash.
+  uint16_t streak_ = 0;
+};
+
+}  // namespace dapple

@@ -1,0 +1,34 @@
+// The protection check, for transports that have no hardware to make it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "dapl/work.h"
+
+namespace dapple {
+
+// Where `length` bytes at a triplet's `address` really are, if the extent holds them and has every right
+// in `needed`.
+[[nodiscard]] inline std::optional<uint64_t> locate(const Extent& extent, uint64_t address, uint64_t length,
+                                                    uint32_t needed) noexcept {
+  const uint64_t offset = extent.zero_based ? address : address - extent.address;
+  if ((extent.rights & needed) != needed || offset > extent.length || length > extent.length - offset) {
+    return std::nullopt;
+  }
+  return extent.address + offset;
+}
+
+// The right that an operation needs at its target.
+[[nodiscard]] constexpr uint32_t remote_right(Op op) noexcept {
+  if (op == Op::fetch_add || op == Op::compare_swap) return remote_atomic;
+  return op == Op::read ? remote_read : remote_write;
+}
+
+// The right that an operation needs on its own segments.
+[[nodiscard]] constexpr uint32_t local_right(Op op) noexcept {
+  const bool fills = op == Op::receive || op == Op::read || op == Op::fetch_add || op == Op::compare_swap;
+  return fills ? local_write : local_read;
+}
+
+}  // namespace dapple

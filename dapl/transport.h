@@ -1,0 +1,242 @@
+// What a transport implements. The core owns every DAT rule; a transport moves bytes and makes connections.
+//
+// Each call names the locks that are held around it:
+//   [adapter]  the adapter's mutex, which control calls and all of the reactor's callbacks hold;
+//   [queue]    the lock of one EVD, which covers its Source and the work queues that report to it;
+//   [all]      the adapter's mutex and the locks of both of an endpoint's queues.
+// Locks are taken in that order, and a transport's own come last. Calls that may throw do so with a Failure
+// or std::bad_alloc and leave nothing behind. Thread cancellation is held back under [adapter] and in waits,
+// but not in posting and dequeuing: there a transport must guard any cancellation point itself.
+// The core destroys an object, under [adapter], before anything that it was made from.
+#pragma once
+
+#include <dat2/udat.h>
+#include <netinet/in.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/interface.h"
+#include "base/lock.h"
+#include "base/reactor.h"
+#include "dapl/module.h"
+#include "dapl/work.h"
+#include "dapl/work_queue.h"
+
+namespace dapple {
+
+using PrivateData = std::span<const std::byte>;
+inline constexpr size_t most_private_data = 256;
+
+// ---- Memory ----
+
+// Registered memory. Once its destructor has returned, no peer can touch the memory. The core then passes
+// through every EVD's lock, so a transport that checks keys under one of those needs no more for itself.
+class Region : public Interface {
+ public:
+  [[nodiscard]] virtual uint32_t local_key() const noexcept = 0;
+  [[nodiscard]] virtual uint32_t remote_key() const noexcept = 0;
+};
+
+// Remote access to part of a region, changed by Op::bind. Destruction ends it.
+class Window : public Interface {
+ public:
+  // [adapter] The key for the bind that is about to be posted.
+  virtual uint32_t next_key() = 0;
+};
+
+// Receives that several links draw on. The core keeps the buffers and the counts.
+class SharedQueue : public Interface {
+ public:
+  // Called under the shared queue's own lock, so it must not call the core. A device queue posts the
+  // buffer and later names `token` to WorkQueue::claim_shared; if it is full it returns false, and the core
+  // offers again after a claim. A transport that claims on demand returns true and wakes its starved links.
+  virtual bool offer(const Work& receive, uint32_t token) noexcept = 0;
+  // [adapter] A hint: the core holds back whatever does not fit.
+  virtual void grow(uint32_t /*depth*/) noexcept {}
+  // [adapter] Asks for Host::shared_queue_low once fewer than `limit` buffers remain. If the answer is false
+  // the core watches the sources instead. A transport that claims as messages arrive, polled or not, says
+  // true.
+  virtual bool arm_limit(uint32_t limit) noexcept = 0;
+};
+
+// A protection zone. All calls are [adapter].
+class Zone : public Interface {
+ public:
+  virtual std::unique_ptr<Region> register_memory(const Extent& extent) = 0;
+  // With `one_link`, only the link that bound the window may use it.
+  virtual std::unique_ptr<Window> create_window(bool one_link) = 0;
+  virtual std::unique_ptr<SharedQueue> create_shared_queue(uint32_t depth, uint32_t max_segments) = 0;
+};
+
+// ---- Completions ----
+
+// Who must hear of work that finishes from now on.
+enum class Audience {
+  pollers,            // Nobody. This is the state of a new source.
+  sleeper,            // A thread about to sleep on the source's descriptor or futex.
+  solicited_sleeper,  // The same, but successful unsolicited receives need not wake it.
+  progress_thread,    // The transport itself drains the source from the reactor, until told otherwise.
+};
+
+// Reports finished work to the queues of one EVD. All calls are [queue]. The transport may also take the
+// EVD's lock itself, from a reactor callback, and finish work: the core wakes whoever waits.
+class Source : public Interface {
+ public:
+  // A consumer is polling: do one batch.
+  virtual void poll() noexcept = 0;
+  // Reports everything that has finished so far.
+  virtual void drain() noexcept = 0;
+  // The core drains after each change, and goes back to `pollers` after each sleep.
+  virtual void set_audience(Audience audience) noexcept = 0;
+
+  // What a sleeper sleeps on; both are constant. It wakes when the descriptor is readable, or when the futex
+  // word, which the core sets to 1 before set_audience, is cleared and woken (see `futex_release`). With
+  // neither, the transport must finish work from the reactor while there is a sleeper.
+  [[nodiscard]] virtual int descriptor() const noexcept { return -1; }
+  [[nodiscard]] virtual std::atomic<uint32_t>* futex() noexcept { return nullptr; }
+};
+
+// ---- Connections ----
+
+// The core picks the event from this and from the endpoint's state.
+enum class Ending {
+  closed,       // The peer disconnected, gave up or died.
+  broken,       // A transport or protocol error.
+  rejected,     // By the peer's consumer.
+  refused,      // By the peer's provider.
+  no_listener,  // The core tries again for a moment, with a new link, before it reports a refusal.
+  unreachable,
+};
+
+// The endpoint, as its link sees it.
+class LinkOwner : public Interface {
+ public:
+  // [adapter], with no EVD lock. Receives that finish earlier are held back until then.
+  virtual void established(PrivateData reply) noexcept = 0;
+  // Any locks; `reason` needs [adapter]. The first call counts. The core halts and destroys the link later.
+  virtual void ended(Ending ending, PrivateData reason = {}) noexcept = 0;
+};
+
+// Everything here outlives the link. The two sources, and so the two locks, may be the same.
+struct LinkSpec {
+  LinkOwner& owner;
+  Zone& zone;
+  WorkQueue& requests;  // Empty.
+  WorkQueue& receives;  // May already hold work, which the new link takes up.
+  Source& request_source;
+  Source& receive_source;
+  SharedQueue* shared;  // Or null. It may belong to another zone.
+  uint32_t reads_in;
+  uint32_t reads_out;
+};
+
+// One connection attempt and, if it succeeds, the connection. Made and destroyed under [all].
+class Link : public Interface {
+ public:
+  // [queue] `work` has just been posted, as number posted() - 1. Requests come only after `established`.
+  // Work may finish within the call. Suppressed requests may be reported late, but not so late that the queue
+  // fills with them.
+  virtual void start_request(const Work& work) noexcept = 0;
+  virtual void start_receive(const Work& work) noexcept = 0;
+  // [queue] Have even the suppressed requests posted so far reported soon.
+  virtual void expedite() noexcept {}
+  // [all] Ends the connection without waiting for the peer, stops all use of posted buffers, and reports
+  // what did finish, failures included. The core flushes the rest and destroys the link. A send that was
+  // reported as successful must still reach the peer's queue.
+  virtual void halt() noexcept = 0;
+  [[nodiscard]] virtual uint16_t local_port() const noexcept { return 0; }
+};
+
+// A peer's request to connect. All calls are [adapter]. It outlives its listener, and destroying it
+// unanswered refuses the peer.
+class Request : public Interface {
+ public:
+  [[nodiscard]] virtual sockaddr_in remote_address() const noexcept = 0;
+  [[nodiscard]] virtual PrivateData private_data() const noexcept = 0;
+  // [all] If it throws, the request stays valid. A peer that has gone is reported through `ended`.
+  virtual std::unique_ptr<Link> accept(const LinkSpec& spec, PrivateData reply) = 0;
+  virtual void reject(PrivateData reason) noexcept = 0;
+};
+
+class ListenerOwner : public Interface {
+ public:
+  // [adapter] May destroy the request at once, but never the listener.
+  virtual void requested(std::unique_ptr<Request> request) noexcept = 0;
+};
+
+// Destruction stops listening.
+class Listener : public Interface {};
+
+// ---- The adapter ----
+
+struct DeviceInfo {
+  std::string name;
+  std::string vendor;
+  uint32_t hardware_version = 0;
+  uint64_t firmware_version = 0;
+  sockaddr_in address{};
+
+  uint32_t max_endpoints = 0;
+  uint32_t max_evds = 0;
+  uint32_t max_evd_length = 0;
+  uint32_t max_zones = 0;
+  uint32_t max_regions = 0;
+  uint64_t max_region_size = 0;
+  uint32_t max_queue_depth = 0;
+  uint32_t max_segments = 0;  // At most `most_segments`.
+  uint32_t max_read_segments = 0;
+  uint32_t max_message_size = 0;
+  uint32_t max_reads_in = 0;
+  uint32_t max_reads_out = 0;
+  uint32_t max_request_data = 0;  // Private data on connect, which is what clients are told.
+  uint32_t max_accept_data = 0;
+  uint32_t max_reject_data = 0;
+  uint32_t mtu = 0;
+
+  // Zero or false where the device lacks the feature; the core then answers DAT_MODEL_NOT_SUPPORTED.
+  uint32_t max_windows = 0;
+  bool one_link_windows = false;
+  bool invalidation = false;
+  uint32_t max_shared_queues = 0;
+  uint32_t max_shared_depth = 0;
+  bool atomics = false;
+  bool immediate_data = false;
+  bool zero_based = false;
+
+  // Named provider attributes, beyond those that the core derives from the fields above.
+  std::vector<std::pair<std::string, std::string>> attributes;
+};
+
+// The adapter, as its device sees it. The reactor's thread starts after the device is made, and is joined
+// before the device is destroyed.
+class Host : public Interface {
+ public:
+  virtual Reactor& reactor() noexcept = 0;
+  // [adapter], with no EVD lock. A port came down or, if `fatal`, the device failed.
+  virtual void device_failed(bool fatal) noexcept = 0;
+  // [adapter], with no EVD lock. See SharedQueue::arm_limit.
+  virtual void shared_queue_low() noexcept = 0;
+};
+
+// All calls are [adapter].
+class Device : public Interface {
+ public:
+  [[nodiscard]] virtual const DeviceInfo& info() const noexcept = 0;
+  virtual std::unique_ptr<Zone> create_zone() = 0;
+  // `lock` is the EVD's. `length` is a hint: links make whatever room their queues need.
+  virtual std::unique_ptr<Source> create_source(Lock& lock, uint32_t length) = 0;
+  // Null if the qualifier is in use.
+  virtual std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) = 0;
+  // [all] Does not wait, and needs no timer: the core halts the link when the client's timeout expires.
+  virtual std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
+                                        PrivateData request) = 0;
+};
+
+}  // namespace dapple

@@ -1,0 +1,5 @@
+foreach(provider shm verbs fabric)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${provider}/CMakeLists.txt)
+    add_subdirectory(${provider})
+  endif()
+endforeach()
