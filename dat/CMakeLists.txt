@@ -1,0 +1,28 @@
+# The public libraries are thin fronts over libdapple, so that both can live in one process.
+function(dapple_public_library target major minor)
+  add_library(${target} SHARED code_names.cpp common_calls.cpp ${ARGN})
+  add_library(Dapple::${target} ALIAS ${target})
+
+  set(symbol_version DAT_${major}.${minor})
+  set(exports ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  configure_file(exports.map.in ${exports} @ONLY)
+
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_compile_definitions(${target} PRIVATE DAPPLE_API_MAJOR=${major})
+  target_compile_options(${target} PRIVATE -fno-plt -fno-semantic-interposition)
+  # Not part of the exported package: the run path finds libdapple, for the linker too.
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:dapple>)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+  set_target_properties(${target} PROPERTIES
+    SOVERSION ${major}
+    CXX_VISIBILITY_PRESET default
+    LINK_DEPENDS ${exports}
+    BUILD_WITH_INSTALL_RPATH ON
+    INSTALL_RPATH $ORIGIN/dapple)
+
+  # The unversioned link is a run-time file: MPI libraries pass it to dlopen.
+  install(TARGETS ${target} EXPORT Dapple LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
+endfunction()
+
+dapple_public_library(dat2 2 0 v2_calls.cpp)

@@ -1,0 +1,2 @@
+target_sources(dapple PRIVATE
+  conf_file.cpp conf_parser.cpp extensions.cpp foreign.cpp last_failure.cpp libraries.cpp registry.cpp text.cpp)
