@@ -10,6 +10,7 @@ foreach(folder include dapl providers registry dat dtest man)
     add_subdirectory(${folder})
   endif()
 endforeach()
+include(cmake/Packaging.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests" ON)

@@ -1,0 +1,54 @@
+# What lets others find an installed Dapple, wherever its prefix is moved, and the Debian packages.
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Dapple)
+install(EXPORT Dapple NAMESPACE Dapple:: FILE DappleConfig.cmake DESTINATION ${package_folder} COMPONENT development)
+write_basic_package_version_file(DappleConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/DappleConfigVersion.cmake DESTINATION ${package_folder} COMPONENT development)
+
+file(RELATIVE_PATH includes_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+set(libraries dat2 dat)
+set(api_versions 2.0 1.2)
+foreach(library api_version IN ZIP_LISTS libraries api_versions)
+  configure_file(${CMAKE_CURRENT_LIST_DIR}/dat.pc.in ${library}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)
+endforeach()
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT Dapple)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_COMPONENTS_ALL runtime development tools)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR}/lib ${PROJECT_BINARY_DIR}/lib/dapple)
+
+# dapple_debian_package(COMPONENT NAME SECTION STOCK_PACKAGE DESCRIPTION)
+# Each package takes the place of one of stock's. None holds a dat.conf, so the site's own stays.
+macro(dapple_debian_package component name section stock description)
+  set(CPACK_DEBIAN_${component}_PACKAGE_NAME ${name})
+  set(CPACK_DEBIAN_${component}_PACKAGE_SECTION ${section})
+  set(CPACK_DEBIAN_${component}_DESCRIPTION ${description})
+  set(CPACK_DEBIAN_${component}_PACKAGE_PROVIDES "${stock} (= 2.1.10.1+dapple${PROJECT_VERSION})")
+  set(CPACK_DEBIAN_${component}_PACKAGE_CONFLICTS ${stock})
+  set(CPACK_DEBIAN_${component}_PACKAGE_REPLACES ${stock})
+endmacro()
+dapple_debian_package(RUNTIME libdapple libs libdapl2 "The DAT 2.0 and 1.2 libraries and their providers.")
+dapple_debian_package(DEVELOPMENT libdapple-dev libdevel libdapl-dev "Headers and manual pages for the DAT API.")
+dapple_debian_package(TOOLS dapple-utils net dapl2-utils "datinfo, datperf, dtest and dapltest.")
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS "libdapple (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_TOOLS_PACKAGE_DEPENDS "libdapple (= ${PROJECT_VERSION})")
+
+# MPI libraries dlopen the unversioned links, so they are in the run-time package; stock has them in
+# its development package.
+string(APPEND CPACK_DEBIAN_RUNTIME_PACKAGE_REPLACES ", libdapl-dev")
+file(WRITE ${PROJECT_BINARY_DIR}/debian/triggers "activate-noawait ldconfig\n")
+# A program built against Dapple's headers runs on stock too.
+file(WRITE ${PROJECT_BINARY_DIR}/debian/shlibs "libdat2 2 libdapple | libdapl2\nlibdat 1 libdapple\n")
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/triggers ${PROJECT_BINARY_DIR}/debian/shlibs)
+
+include(CPack)

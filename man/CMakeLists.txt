@@ -1,0 +1,26 @@
+# Installs every page, with a link for each further name in its NAME section.
+set(component_of_1 tools)
+set(component_of_3 development)
+set(component_of_5 tools)
+set(component_of_7 runtime)
+
+file(GLOB pages CONFIGURE_DEPENDS man?/*.?)
+foreach(page IN LISTS pages)
+  cmake_path(GET page FILENAME file)
+  string(REGEX MATCH ".$" section ${file})
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/man${section})
+  set(installed ${page})
+
+  file(READ ${page} text)
+  string(REGEX MATCH "\n\\.Sh NAME\n(\\.Nm [^\n]*\n)+" heading "${text}")
+  string(REGEX MATCHALL "\\.Nm [^ \n]+" names "${heading}")
+  list(TRANSFORM names REPLACE "\\.Nm (.*)" "\\1.${section}")
+  list(REMOVE_ITEM names ${file})
+  foreach(name IN LISTS names)
+    file(CONFIGURE OUTPUT ${folder}/${name} CONTENT ".so man${section}/${file}\n")
+    list(APPEND installed ${folder}/${name})
+  endforeach()
+
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+  install(FILES ${installed} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section} COMPONENT ${component_of_${section}})
+endforeach()

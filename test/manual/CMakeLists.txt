@@ -1,0 +1,1 @@
+dapple_add_test(manual COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-manual ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})

@@ -1,0 +1,26 @@
+# The suites that run on every provider.
+set(host_places shm-direct shm-staged)
+set(stock_places shm-direct shm-staged)
+if(TARGET dapple-net)
+  list(APPEND host_places net)
+  list(APPEND stock_places veth)
+endif()
+if(TARGET dapple-verbs)
+  list(APPEND stock_places cma)
+endif()
+
+if(TARGET dapple-conformance)
+  dapple_add_test(conformance COMMAND dapple-conformance ON ${host_places} ISOLATED LABELS sanitize TIMEOUT 600)
+  if(TARGET dapple-verbs)
+    # No host on the guest's network has that address.
+    dapple_add_test(conformance COMMAND dapple-conformance ON cma scm TIMEOUT 900
+      ENVIRONMENT DAPPLE_TEST_UNREACHABLE=192.0.2.77)
+  endif()
+endif()
+
+# Only the socket connection manager has datagram endpoints, whose cases end in -ud.
+set(stock_suite ${DAPPLE_TEST_SCRIPTS}/stock-on-dapple ${PROJECT_BINARY_DIR}/lib)
+dapple_add_test(stock-suite COMMAND ${stock_suite} "([^u].|u[^d])$" ON ${stock_places} ISOLATED TIMEOUT 600)
+if(TARGET dapple-verbs)
+  dapple_add_test(stock-suite COMMAND ${stock_suite} ON scm TIMEOUT 600)
+endif()
