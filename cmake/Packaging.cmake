@@ -1,12 +1,12 @@
 # What lets others find an installed Dapple, wherever its prefix is moved, and the Debian packages.
 include(CMakePackageConfigHelpers)
 
-set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Dapple)
-install(EXPORT Dapple NAMESPACE Dapple:: FILE DappleConfig.cmake DESTINATION ${package_folder} COMPONENT development)
-write_basic_package_version_file(DappleConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/DappleConfigVersion.cmake DESTINATION ${package_folder} COMPONENT development)
-
 file(RELATIVE_PATH includes_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+
+configure_file(${CMAKE_CURRENT_LIST_DIR}/DappleConfig.cmake.in package/DappleConfig.cmake @ONLY)
+write_basic_package_version_file(package/DappleConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/Dapple COMPONENT development)
+
 set(libraries dat2 dat)
 set(api_versions 2.0 1.2)
 foreach(library api_version IN ZIP_LISTS libraries api_versions)

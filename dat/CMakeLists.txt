@@ -22,7 +22,7 @@ function(dapple_public_library target major minor)
     INSTALL_RPATH $ORIGIN/dapple)
 
   # The unversioned link is a run-time file: MPI libraries pass it to dlopen.
-  install(TARGETS ${target} EXPORT Dapple LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
+  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
 endfunction()
 
 dapple_public_library(dat2 2 0 v2_calls.cpp)
