@@ -26,3 +26,4 @@ function(dapple_public_library target major minor)
 endfunction()
 
 dapple_public_library(dat2 2 0 v2_calls.cpp)
+dapple_public_library(dat 1 2 v1_calls.cpp v1_codes.cpp v1_layouts.cpp)

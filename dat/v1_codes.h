@@ -3,8 +3,6 @@
 
 #include <dat2/udat.h>
 
-#include <optional>
-
 namespace dapple::v1 {
 
 // It spills into the class bits, and so is a whole code rather than a type.
@@ -17,7 +15,7 @@ inline DAT_RETURN to_v1(DAT_RETURN code) {
   return code == DAT_SUCCESS || code == DAT_QUEUE_EMPTY ? code : renumber(code);
 }
 
-// Empty if DAT 1.2 has no such code.
-std::optional<DAT_RETURN> from_v1(DAT_RETURN code);
+// What is no code in DAT 1.2 becomes no code in 2.0.
+DAT_RETURN from_v1(DAT_RETURN code);
 
 }  // namespace dapple::v1
