@@ -68,6 +68,12 @@ sockaddr_in6 Adapter::address() const {
   return copy;
 }
 
+void Adapter::close() {
+  check(dat_pz_free(pz.release()), "dat_pz_free");
+  check(dat_ia_close(ia.get(), DAT_CLOSE_GRACEFUL_FLAG), "dat_ia_close");
+  ia.release();
+}
+
 Region::Region(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, std::span<std::byte> memory, DAT_MEM_PRIV_FLAGS rights)
     : bytes{memory} {
   DAT_REGION_DESCRIPTION description{};
@@ -107,12 +113,11 @@ DAT_EVENT expect_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected, DAT_TIMEOU
 }
 
 void start_connect(DAT_EP_HANDLE ep, const void* address, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout,
-                   std::span<const std::byte> private_data) {
-  check(
-      dat_ep_connect(ep, static_cast<DAT_IA_ADDRESS_PTR>(const_cast<void*>(address)), qualifier, timeout,
-                     static_cast<DAT_COUNT>(private_data.size()), const_cast<std::byte*>(private_data.data()),
-                     DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
-      "dat_ep_connect");
+                   std::span<const std::byte> private_data, DAT_QOS qos) {
+  check(dat_ep_connect(ep, static_cast<DAT_IA_ADDRESS_PTR>(const_cast<void*>(address)), qualifier, timeout,
+                       static_cast<DAT_COUNT>(private_data.size()),
+                       const_cast<std::byte*>(private_data.data()), qos, DAT_CONNECT_DEFAULT_FLAG),
+        "dat_ep_connect");
 }
 
 void accept_next(DAT_EVD_HANDLE requests, DAT_EP_HANDLE ep, DAT_TIMEOUT timeout) {

@@ -46,6 +46,9 @@ struct Adapter {
   // Large enough for any provider's address.
   [[nodiscard]] sockaddr_in6 address() const;
 
+  // Closes gracefully, which fails if any object that was made from it could not be freed.
+  void close();
+
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
   Ia ia;
   Pz pz;
@@ -93,7 +96,8 @@ DAT_EVENT expect_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected, DAT_TIMEOU
 
 // These two only start the connection; its ESTABLISHED event follows.
 void start_connect(DAT_EP_HANDLE ep, const void* address, DAT_CONN_QUAL qualifier,
-                   DAT_TIMEOUT timeout = default_timeout, std::span<const std::byte> private_data = {});
+                   DAT_TIMEOUT timeout = default_timeout, std::span<const std::byte> private_data = {},
+                   DAT_QOS qos = DAT_QOS_BEST_EFFORT);
 void accept_next(DAT_EVD_HANDLE requests, DAT_EP_HANDLE ep, DAT_TIMEOUT timeout = default_timeout);
 
 }  // namespace dapple::tool

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <chrono>
+
+namespace dapple::tool {
+
+class Stopwatch {
+ public:
+  void restart() { start_ = Clock::now(); }
+  [[nodiscard]] double microseconds() const {
+    return std::chrono::duration<double, std::micro>{Clock::now() - start_}.count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace dapple::tool
