@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <vector>
 
 #include "dtest/common/channel.h"
 
@@ -32,5 +33,11 @@ int run_both_sides(const char* name, const Side& server, const Side& client);
 
 // Binds the calling thread, and those it starts later, to one CPU.
 void pin_to_cpu(int cpu);
+
+// The first two CPUs on which this thread may run, or the only one.
+std::vector<int> two_cpus();
+
+// Allows as many open files as the hard limit does.
+void raise_descriptor_limit();
 
 }  // namespace dapple::tool

@@ -1,17 +1,24 @@
 #include "dtest/common/dat.h"
 
+#include <dapple/diagnostics.h>
+
 #include <algorithm>
 #include <cstring>
 
 namespace dapple::tool {
+
+std::string why_not_opened(DAT_RETURN code) {
+  DAPPLE_FAILURE failure{};
+  if (dapple_open_failure(&failure) != DAT_SUCCESS) return describe(code);
+  return describe(code) + ": " + failure.reason + (*failure.remedy != '\0' ? "; " : "") + failure.remedy;
+}
 
 Adapter::Adapter(const std::string& name) {
   constexpr int async_events = 8;
   std::string writable = name;
   if (const DAT_RETURN code = dat_ia_open(writable.data(), async_events, &async_evd, ia.out());
       code != DAT_SUCCESS) {
-    throw Error{
-        format("cannot open adapter '%s': %s; datinfo shows why", name.c_str(), describe(code).c_str())};
+    throw Error{"cannot open adapter '" + name + "': " + why_not_opened(code)};
   }
   check(dat_ia_query(ia.get(), nullptr, DAT_IA_FIELD_ALL, &attributes, DAT_PROVIDER_FIELD_ALL, &provider),
         "dat_ia_query");

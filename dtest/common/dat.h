@@ -29,6 +29,9 @@ using Psp = Owned<DAT_PSP_HANDLE, dat_psp_free>;
 using Rsp = Owned<DAT_RSP_HANDLE, dat_rsp_free>;
 using Srq = Owned<DAT_SRQ_HANDLE, dat_srq_free>;
 
+// Explains what this thread's latest dat_ia_open returned.
+std::string why_not_opened(DAT_RETURN code);
+
 // An open adapter with one protection zone. Declare it before whatever is made from it.
 struct Adapter {
   explicit Adapter(const std::string& name);

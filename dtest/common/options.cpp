@@ -1,6 +1,7 @@
 #include "dtest/common/options.h"
 
 #include <getopt.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <charconv>
@@ -48,6 +49,8 @@ uint64_t parse_number(std::string_view text, uint64_t lowest, uint64_t highest) 
   }
   return value << shift;
 }
+
+int parse_cpu(std::string_view text) { return static_cast<int>(parse_number(text, 0, CPU_SETSIZE - 1)); }
 
 size_t parse_choice(std::string_view text, const std::vector<std::string_view>& choices) {
   std::string known;

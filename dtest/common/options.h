@@ -14,6 +14,8 @@ namespace dapple::tool {
 // Reads a decimal or 0x number, with an optional K, M or G (powers of 1024). Throws UsageError.
 uint64_t parse_number(std::string_view text, uint64_t lowest, uint64_t highest);
 
+int parse_cpu(std::string_view text);
+
 // Returns the index of `text` in `choices`. Throws UsageError.
 size_t parse_choice(std::string_view text, const std::vector<std::string_view>& choices);
 
