@@ -13,6 +13,8 @@ endforeach()
 include(cmake/Packaging.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(bench)
+  add_subdirectory(examples)
   option(BUILD_TESTING "Build the tests" ON)
   if(BUILD_TESTING AND EXISTS ${PROJECT_SOURCE_DIR}/test/CMakeLists.txt)
     enable_testing()

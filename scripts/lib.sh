@@ -42,3 +42,11 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" \
     >/dev/null || die "cannot install ${missing[*]}"
 }
+
+# build_release FOLDER: an optimised build without the tests. It prints nothing unless it fails.
+build_release() {
+  local output
+  echo "Building in $1" >&2
+  output=$(cmake -S "$root" -B "$1" -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_TESTING=OFF 2>&1 &&
+    cmake --build "$1" 2>&1) || die "the build failed:"$'\n'"$output"
+}

@@ -1,0 +1,16 @@
+# Small programs that scripts/bench runs beside datperf. They are not installed.
+add_compile_options(-O2)
+
+foreach(program baseline scale)
+  add_executable(bench-${program} ${program}.cpp)
+  target_link_libraries(bench-${program} PRIVATE tool_common tool_timing)
+endforeach()
+
+foreach(library dat2 dat)
+  if(TARGET ${library})
+    add_executable(bench-pingpong-${library} pingpong.cpp)
+    target_include_directories(bench-pingpong-${library} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+    target_compile_definitions(bench-pingpong-${library} PRIVATE "UDAT_HEADER=<${library}/udat.h>")
+    target_link_libraries(bench-pingpong-${library} PRIVATE ${library} tool_timing)
+  endif()
+endforeach()

@@ -1,0 +1,132 @@
+// What the machine takes to pass 8 bytes between two processes with no library in between.
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+#include <array>
+#include <atomic>
+#include <cstdio>
+#include <memory>
+
+#include "dtest/common/both_sides.h"
+#include "dtest/common/options.h"
+#include "dtest/datperf/timing.h"
+
+namespace dapple::tool {
+namespace {
+
+constexpr const char* tool_name = "bench-baseline";
+constexpr const char* usage = R"(Usage: bench-baseline handoff|writev|pipe COUNT CPU CPU
+
+Prints the median one-way time, in microseconds, of COUNT round trips through one shared cache
+line, through process_vm_writev into polled heap memory, or through two pipes.)";
+
+using Word = std::atomic<uint64_t>;
+
+void spin_until(const Word& word, uint64_t value) {
+  while (word.load(std::memory_order_acquire) != value) {
+  }
+}
+
+// A medium passes the numbers 1, 2, 3 and so on: the odd ones to the server, the even ones back.
+class CacheLine {
+ public:
+  CacheLine() {
+    void* page = mmap(nullptr, sizeof(Word), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) throw_errno("mmap");
+    word_ = new (page) Word{0};
+  }
+  void meet(const Channel& channel) { channel.barrier(); }
+  void give(uint64_t number) { word_->store(number, std::memory_order_release); }
+  void take(uint64_t number) { spin_until(*word_, number); }
+
+ private:
+  Word* word_;
+};
+
+class CrossMemory {
+ public:
+  // Fails here, before anyone spins, where the kernel denies the call.
+  void meet(const Channel& channel) {
+    peer_ = channel.exchange(getpid());
+    give(0);
+    channel.barrier();
+  }
+  void give(uint64_t number) {
+    const iovec local{&number, sizeof number};
+    const iovec remote{word_.get(), sizeof number};  // A fork keeps addresses.
+    if (process_vm_writev(peer_, &local, 1, &remote, 1, 0) < 0) throw_errno("process_vm_writev");
+  }
+  void take(uint64_t number) { spin_until(*word_, number); }
+
+ private:
+  std::unique_ptr<Word> word_ = std::make_unique<Word>(0);
+  pid_t peer_ = 0;
+};
+
+class Pipes {
+ public:
+  Pipes() {
+    for (auto& ends : pipes_) {
+      if (pipe(ends.data()) != 0) throw_errno("pipe");
+    }
+  }
+  void meet(const Channel& channel) { channel.barrier(); }
+  void give(uint64_t number) {
+    if (write(pipes_[number % 2][1], &number, sizeof number) < 0) throw_errno("write");
+  }
+  void take(uint64_t number) {
+    if (read(pipes_[number % 2][0], &number, sizeof number) < 0) throw_errno("read");
+  }
+
+ private:
+  std::array<std::array<int, 2>, 2> pipes_{};
+};
+
+template <class Medium>
+int measure(uint64_t count, int client_cpu, int server_cpu) {
+  Medium medium;
+  const uint64_t warm_up = count / 10;
+  const auto server = [&](const Channel& channel) {
+    pin_to_cpu(server_cpu);
+    medium.meet(channel);
+    for (uint64_t i = 0; i < warm_up + count; ++i) {
+      medium.take(2 * i + 1);
+      medium.give(2 * i + 2);
+    }
+    channel.barrier();
+    return 0;
+  };
+  const auto client = [&](const Channel& channel) {
+    pin_to_cpu(client_cpu);
+    Laps laps{count};
+    medium.meet(channel);
+    for (uint64_t i = 0; i < warm_up + count; ++i) {
+      if (i == warm_up) laps.start();
+      medium.give(2 * i + 1);
+      if (i > warm_up) laps.lap();
+      medium.take(2 * i + 2);
+    }
+    laps.lap();
+    std::printf("%.4f\n", laps.finish(2).median);
+    channel.barrier();
+    return 0;
+  };
+  return run_both_sides(tool_name, server, client);
+}
+
+int run(int argc, char** argv) {
+  const auto operands = Options{tool_name, usage}.parse(argc, argv);
+  if (!operands) return 0;
+  if (operands->size() != 4) throw UsageError{"expected four operands"};
+  const std::vector<std::string>& words = *operands;
+  const std::array media{measure<CacheLine>, measure<CrossMemory>, measure<Pipes>};
+  return media[parse_choice(words[0], {"handoff", "writev", "pipe"})](
+      parse_number(words[1], 1, 100'000'000), parse_cpu(words[2]), parse_cpu(words[3]));
+}
+
+}  // namespace
+}  // namespace dapple::tool
+
+int main(int argc, char** argv) {
+  return dapple::tool::run_tool(dapple::tool::tool_name, [&] { return dapple::tool::run(argc, argv); });
+}

@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# The measurements of scripts/bench. A probe runs once and prints one figure, or fails.
+# KIND is latency (median, one way, in microseconds), rate (millions of messages a second) or
+# bandwidth (GB/s). Both processes are pinned, to $client_cpu and $server_cpu.
+: "${bin:?}" "${client_cpu:?}" "${server_cpu:?}"
+probe_timeout=60
+
+# throughput KIND SIZE: turns messages a second, on standard input, into that kind of figure.
+throughput() {
+  awk -v kind="$1" -v size="$2" '{ print kind == "rate" ? $1 / 1e6 : $1 * size / 1e9 }'
+}
+
+# column NAME: that field of the last line of CSV.
+column() {
+  awk -F, -v name="$1" '
+    { for (i = 1; i <= NF; i++) if ($i == name) place = i; value = place ? $place : "" }
+    END { if (value + 0 > 0) print value; else exit 1 }'
+}
+
+# dapple KIND SIZE COUNT [DATPERF-OPTION...]
+dapple() {
+  local kind=$1 size=$2 count=$3
+  local run=(timeout "$probe_timeout" "$bin/datperf" --csv -c "$client_cpu,$server_cpu" -o send
+    -s "$size" -n "$count" "${@:4}")
+  if [[ $kind == latency ]]; then
+    "${run[@]}" -m latency | column median_us
+  else
+    "${run[@]}" -m bandwidth | column messages_per_second | throughput "$kind" "$size"
+  fi
+}
+
+staged() { DAPPLE_SHM_COPY=staged "$@"; }
+net() { DAPPLE_NETDEV=lo "$@" -P dapple-net; }
+one_core() { server_cpu=$client_cpu "$@"; }
+
+# port_is_used PORT [STATE]
+port_is_used() { grep -q "$(printf '^ *[0-9]*: [0-9A-F]*:%04X [0-9A-F:]* %s' "$1" "${2:-}")" /proc/net/tcp; }
+
+free_port() {
+  local port
+  while port=$((20000 + RANDOM % 10000)) && port_is_used "$port"; do :; done
+  echo "$port"
+}
+
+# client_and_server PORT SERVER-WORD... -- CLIENT-WORD...: prints the client's output.
+client_and_server() {
+  local port=$1 server=() pid status=0 listening=0A
+  while shift && [[ $1 != -- ]]; do server+=("$1"); done
+  shift
+  timeout "$probe_timeout" taskset -c "$server_cpu" "${server[@]}" >/dev/null &
+  pid=$!
+  until port_is_used "$port" "$listening"; do
+    kill -0 "$pid" 2>/dev/null || return 1
+    sleep 0.005
+  done
+  timeout "$probe_timeout" taskset -c "$client_cpu" "$@" || { status=1 && kill "$pid" 2>/dev/null; }
+  wait "$pid" && return "$status"
+}
+
+# ucx KIND SIZE COUNT TRANSPORTS TEST [UCX_PERFTEST-OPTION...]
+ucx() {
+  local kind=$1 size=$2 count=$3 port output
+  port=$(free_port)
+  local -x UCX_TLS=$4 UCX_NET_DEVICES=lo UCX_WARN_UNUSED_ENV_VARS=n
+  output=$(client_and_server "$port" ucx_perftest -p "$port" -c "$server_cpu" -- \
+    ucx_perftest 127.0.0.1 -p "$port" -c "$client_cpu" -f -v -s "$size" -n "$count" -w $((count / 10 + 1)) \
+    -t "${@:5}") || return
+  if [[ $kind == latency ]]; then
+    grep , <<<"$output" | column 50.0_percentile_lat
+  else
+    grep , <<<"$output" | column overall_mr | throughput "$kind" "$size"
+  fi
+}
+
+# libfabric KIND SIZE COUNT: fi_pingpong, whose latency is a mean and whose bandwidth has one
+# message under way at a time.
+libfabric() {
+  local port provider=tcp
+  port=$(free_port)
+  [[ $(fi_info --version) != *'libfabric: 1.17'* ]] || provider=net
+  local run=(fi_pingpong -p "$provider" -e msg -d lo -S "$2" -I "$3")
+  client_and_server "$port" "${run[@]}" -B "$port" -- "${run[@]}" -P "$port" 127.0.0.1 |
+    awk -v kind="$1" -v size="$2" 'END { print kind == "latency" ? $(NF - 1) : size / $(NF - 1) / 1e3 }'
+}
+
+# baseline handoff|writev|pipe COUNT
+baseline() { timeout "$probe_timeout" "$bin/bench-baseline" "$1" "$2" "$client_cpu" "$server_cpu"; }
+
+# pingpong dat2|dat median|mean COUNT
+pingpong() {
+  timeout "$probe_timeout" "$bin/bench-pingpong-$1" "$3" "$client_cpu" "$server_cpu" |
+    awk -v statistic="$2" '{ print statistic == "median" ? $1 : $2 }'
+}
+
+# scale ARGUMENT...: a line of figures; see bench-scale --help.
+scale() { timeout "$probe_timeout" taskset -c "$client_cpu,$server_cpu" "$bin/bench-scale" "$@"; }
+
+# system_calls ARGUMENT...: how many a whole run of bench-scale makes.
+system_calls() {
+  timeout "$probe_timeout" strace -f -c -U calls "$bin/bench-scale" "$@" 2>&1 >/dev/null |
+    awk '$2 == "total" { print $1 }'
+}
