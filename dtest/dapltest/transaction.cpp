@@ -279,6 +279,7 @@ class Side final : public ServedTest {
 
     // A thread that fails drops its connections at once, which ends its counterpart.
     std::vector<std::future<double>> threads;
+    threads.reserve(lanes_.size());
     for (std::unique_ptr<Lane>& lane : lanes_) {
       threads.push_back(std::async(std::launch::async, [&lane] {
         const std::unique_ptr<Lane> own = std::move(lane);

@@ -14,6 +14,7 @@
 namespace dapple::tool::dtest {
 namespace {
 
+using namespace std::literals;
 using Bytes = std::vector<std::byte>;
 
 constexpr size_t read_count = 4;
@@ -25,7 +26,7 @@ constexpr size_t message_shift = 64;
 constexpr size_t batch_bytes = 16 << 20;
 
 // What stock puts at the start of a buffer that it expects to be overwritten.
-constexpr std::string_view stock_placeholder{"blah, blah, blah\n", 18};
+constexpr std::string_view stock_placeholder = "blah, blah, blah\n\0"sv;
 
 std::string name_of(Role role) { return role == Role::server ? "server" : "client"; }
 
