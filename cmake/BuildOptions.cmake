@@ -20,6 +20,9 @@ add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${DAPPLE_WERROR}>:-Werro
 if(DAPPLE_SANITIZE)
   add_compile_options(-fsanitize=${DAPPLE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${DAPPLE_SANITIZE})
+  # GCC warns that ThreadSanitizer ignores fences. Ours order memory that other processes share,
+  # which it does not see at all.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-tsan>)
 endif()
 
 find_package(Threads REQUIRED)

@@ -17,7 +17,7 @@ match($0, /^[0-9]+: /) {
   else if (line ~ /^ok /) note(number, "passed", $3)
   else if (line ~ /^FAIL [^ ]+:/) note(number, "failed", $3)
 
-  if (line ~ /^(\[       OK \] |\[----------\] |ok |$)/) {
+  if (line ~ /^(\[       OK \] |\[----------\] |ok |Working Directory: |Test timeout computed |$)/) {
     if (output[number, line_count[number]] ~ /^\[ RUN /) line_count[number]--
   } else {
     output[number, ++line_count[number]] = line
