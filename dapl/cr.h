@@ -1,0 +1,44 @@
+// A connection request, from its arrival until it is accepted, rejected or handed off.
+#pragma once
+
+#include <memory>
+
+#include "dapl/address.h"
+#include "dapl/ep.h"
+
+namespace dapple {
+
+// Ends a service point's or a request's claim on an endpoint.
+void give_back(Ep& ep, bool made_by_provider) noexcept;
+
+class Cr final : public Object {
+ public:
+  static constexpr DAT_HANDLE_TYPE type = DAT_HANDLE_TYPE_CR;
+  static constexpr DAT_RETURN_SUBTYPE role = DAT_INVALID_HANDLE_CR;
+
+  Cr(Ia& ia, DAT_CONN_QUAL qualifier) : Object{ia, type}, qualifier_{qualifier} {}
+  // Refuses a request that is still unanswered, and gives back the endpoint that came with it.
+  ~Cr() override;
+
+  // `ep` may be null.
+  void take(std::unique_ptr<Request> request, Ep* ep, bool made_by_provider) noexcept;
+
+  // If one of these succeeds, the caller destroys the CR. Otherwise nothing has changed.
+  DAT_RETURN accept(DAT_EP_HANDLE ep_handle, DAT_COUNT size, const void* data);
+  DAT_RETURN reject(DAT_COUNT size, const void* data) noexcept;
+  DAT_RETURN hand_off(DAT_CONN_QUAL qualifier);
+
+  [[nodiscard]] DAT_CR_PARAM describe() noexcept;
+
+ private:
+  [[nodiscard]] Remote remote() const noexcept { return {address_.ipv4, ntohs(address_.ipv4.sin_port)}; }
+
+  DAT_CONN_QUAL qualifier_;
+  std::unique_ptr<Request> request_;
+  Address address_;
+  PrivateBuffer data_;
+  Ep* ep_ = nullptr;
+  bool made_by_provider_ = false;
+};
+
+}  // namespace dapple

@@ -1,0 +1,349 @@
+#include "dapl/evd.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "dapl/api.h"
+#include "dapl/cno.h"
+#include "dapl/evd_waiter.h"
+#include "dapl/ia.h"
+
+namespace dapple {
+namespace {
+
+constexpr uint32_t completion_streams = DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG;
+constexpr uint32_t known_flags = DAT_EVD_DEFAULT_FLAG | DAT_EVD_SOFTWARE_FLAG | DAT_EVD_EXTENSION_BASE;
+// How far beyond its capacity a ring is sized in advance, and may then grow before posts are refused.
+constexpr uint32_t slack = 1U << 16;
+
+}  // namespace
+
+Evd::Evd(Ia& ia, uint32_t capacity, uint32_t flags) : Object{ia, type}, flags_{flags} {
+  ring_.reserve(capacity);
+  set_capacity(capacity);
+  if (!takes(completion_streams)) return;
+  source_ = ia.device().create_source(lock(), capacity);
+  if (source_->descriptor() >= 0) wakeup_ = Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
+}
+
+Evd::~Evd() {
+  close();
+  Cno* cno = cno_.get();
+  if (cno == nullptr) return;
+  set_cno(nullptr);
+  cno->evd_freed(handle());
+}
+
+void Evd::close() noexcept {
+  std::unique_lock guard{lock()};
+  retire();
+  release_waiter(error(DAT_ABORT));
+  for (Backoff backoff; has_waiter(); guard.lock()) {
+    guard.unlock();
+    backoff.wait();
+  }
+}
+
+void Evd::set_capacity(uint32_t capacity) noexcept {
+  capacity_ = capacity;
+  backlog_limit_ = capacity + slack;
+}
+
+// ---- Adding events ----
+
+Event& Evd::slot_after_growing() noexcept {
+  if (discards_) return lost_;
+  try {
+    ring_.reserve(ring_.size() + 1);
+    return ring_.append();
+  } catch (const std::bad_alloc&) {
+    log(Level::error, "an event was lost: its EVD is full, and there is no memory to grow it");
+    if (!takes(DAT_EVD_ASYNC_FLAG)) {
+      ia().async_events().post(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
+    }
+    return lost_;
+  }
+}
+
+void Evd::push(const Event& event, bool notifying) noexcept {
+  next_slot() = event;
+  announce(notifying);
+}
+
+void Evd::push_connection_event(const Event& event) noexcept {
+  if (ring_.size() == capacity_) {
+    ia().async_events().post(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
+  }
+  push(event, true);
+}
+
+DAT_RETURN Evd::post_software_event(void* pointer) noexcept {
+  if (!takes(DAT_EVD_SOFTWARE_FLAG)) return invalid_argument(1);
+  if (at_capacity()) return error(DAT_QUEUE_FULL);
+  push(Event::of(DAT_SOFTWARE_EVENT, DAT_SOFTWARE_EVENT_DATA{pointer}), true);
+  return DAT_SUCCESS;
+}
+
+void Evd::notify() noexcept {
+  ++counters_.notifications;
+  if (has_waiter()) {
+    waiter_->notify();
+  } else if (cno_) {
+    cno_->trigger(handle());
+  }
+}
+
+// ---- Taking events ----
+
+void Evd::take(DAT_EVENT& event) noexcept {
+  const Event& stored = ring_[0];
+  event.event_number = static_cast<DAT_EVENT_NUMBER>(stored.number);
+  event.evd_handle = handle();
+  // Volatile keeps these from being merged into wider loads: see Event.
+  const volatile uint64_t* from = stored.data.data();
+  auto* to = reinterpret_cast<std::byte*>(&event.event_data);
+#pragma GCC unroll 5
+  for (size_t index = 0; index < stored.data.size(); ++index) {
+    const uint64_t word = from[index];
+    std::memcpy(to + index * sizeof word, &word, sizeof word);
+  }
+  if (stored.number != DAT_DTO_COMPLETION_EVENT) [[unlikely]]
+    complete(stored, event);
+  ring_.pop();
+  IdlePolling::worked();
+}
+
+void Evd::complete(const Event& stored, DAT_EVENT& event) const noexcept {
+  std::ranges::fill(event.event_extension_data, 0);
+  std::ranges::copy(stored.extension, std::begin(event.event_extension_data));
+
+  // Private data lives in the endpoint, which the client may have freed by now.
+  const bool about_connection =
+      stored.number >= DAT_CONNECTION_EVENT_ESTABLISHED && stored.number <= DAT_CONNECTION_EVENT_UNREACHABLE;
+  DAT_CONNECTION_EVENT_DATA& connection = event.event_data.connect_event_data;
+  if (about_connection && find_cell(connection.ep_handle, DAT_HANDLE_TYPE_EP) == nullptr) {
+    connection = {connection.ep_handle, 0, nullptr};
+  }
+}
+
+DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
+  if (has_waiter()) [[unlikely]]
+    return invalid_state(DAT_INVALID_STATE_EVD_WAITER);
+  if (ring_.size() == 0) {
+    if (source_) source_->poll();
+    if (ring_.size() == 0) {
+      ++counters_.empty_dequeues;
+      return source_ ? bare(DAT_QUEUE_EMPTY) : error(DAT_QUEUE_EMPTY);
+    }
+  }
+  ++counters_.dequeued;
+  take(event);
+  return DAT_SUCCESS;
+}
+
+uint32_t Evd::count_receives(DAT_EP_HANDLE ep) const noexcept {
+  uint32_t count = 0;
+  for (uint32_t index = 0; index < ring_.size(); ++index) {
+    const Event& event = ring_[index];
+    if (event.number != DAT_DTO_COMPLETION_EVENT && event.number != DAT_IB_DTO_EVENT) continue;
+    DAT_DTO_COMPLETION_EVENT_DATA completion;
+    std::memcpy(&completion, event.data.data(), sizeof completion);
+    uint32_t operation = 0;
+    std::memcpy(&operation, &completion.operation, sizeof operation);
+    const bool received = operation == DAT_DTO_RECEIVE || operation == DAT_DTO_RECEIVE_WITH_INVALIDATE ||
+                          operation == DAT_IB_DTO_RECV_IMMED || operation == DAT_IB_DTO_RECV_UD;
+    count += received && completion.ep_handle == ep ? 1U : 0U;
+  }
+  return count;
+}
+
+// ---- Settings ----
+
+void Evd::expect(uint32_t completions) {
+  const std::lock_guard guard{lock()};
+  if (discards_) return;
+  ring_.reserve(capacity_ + static_cast<uint32_t>(std::min<uint64_t>(expected_ + completions, slack)));
+}
+
+void Evd::add_queue(uint32_t depth, bool solicited_only) noexcept {
+  const std::lock_guard guard{lock()};
+  expected_ += depth;
+  ++(solicited_only ? solicited_queues_ : plain_queues_);
+  if (!solicited_only && solicited_queues_ != 0) rouse_waiter();
+}
+
+void Evd::remove_queue(uint32_t depth, bool solicited_only) noexcept {
+  const std::lock_guard guard{lock()};
+  expected_ -= depth;
+  --(solicited_only ? solicited_queues_ : plain_queues_);
+}
+
+void Evd::release_waiter(DAT_RETURN result) noexcept {
+  if (has_waiter()) waiter_->release(result);
+}
+
+void Evd::rouse_waiter() noexcept {
+  if (has_waiter()) waiter_->rouse();
+}
+
+void Evd::update_listeners() noexcept {
+  const bool triggers = cno_ && enabled_;
+  listened_to_ = has_waiter() || triggers;
+  const bool watched = source_ && (triggers || progress_requests_ != 0);
+  if (watched == watched_) return;
+  rouse_waiter();
+  watched_ = watched;
+  source_->set_audience(watched ? Audience::progress_thread : Audience::pollers);
+  source_->drain();
+}
+
+void Evd::request_progress(bool wanted) noexcept {
+  const std::lock_guard guard{lock()};
+  wanted ? ++progress_requests_ : --progress_requests_;
+  update_listeners();
+}
+
+void Evd::drain() noexcept {
+  const std::lock_guard guard{lock()};
+  if (source_) source_->drain();
+}
+
+// A ring with no room is always full, so every event goes to `lost_`.
+void Evd::discard_events() noexcept {
+  {
+    const std::lock_guard guard{lock()};
+    discards_ = true;
+    ring_ = {};
+  }
+  request_progress(true);
+}
+
+// Work that finished earlier is drained first, so that it triggers nothing.
+void Evd::set_cno(Cno* cno) noexcept {
+  drain();
+  const std::lock_guard guard{lock()};
+  cno_ = Use{cno};
+  update_listeners();
+}
+
+void Evd::set_enabled(bool enabled) noexcept {
+  drain();
+  const std::lock_guard guard{lock()};
+  enabled_ = enabled;
+  update_listeners();
+}
+
+void Evd::set_waitable(bool waitable) noexcept {
+  const std::lock_guard guard{lock()};
+  waitable_ = waitable;
+  if (!waitable) release_waiter(invalid_state(DAT_INVALID_STATE_EVD_UNWAITABLE));
+}
+
+DAT_RETURN Evd::resize(uint32_t capacity) {
+  const std::lock_guard guard{lock()};
+  if (capacity < ring_.size()) return invalid_state(DAT_NO_SUBTYPE);
+  ring_.reserve(capacity + static_cast<uint32_t>(std::min<uint64_t>(expected_, slack)));
+  set_capacity(capacity);
+  return DAT_SUCCESS;
+}
+
+DAT_EVD_PARAM Evd::describe() const noexcept {
+  const int state = (enabled_ ? DAT_EVD_STATE_ENABLED : DAT_EVD_STATE_DISABLED) |
+                    (waitable_ ? DAT_EVD_STATE_WAITABLE : DAT_EVD_STATE_UNWAITABLE);
+  return {.ia_handle = ia().handle(),
+          .evd_qlen = static_cast<DAT_COUNT>(capacity_),
+          .evd_state = static_cast<DAT_EVD_STATE>(state),
+          .cno_handle = cno_.handle(),
+          .evd_flags = static_cast<DAT_EVD_FLAGS>(flags_)};
+}
+
+// ---- Entry points ----
+
+namespace {
+
+DAT_RETURN check_length(const Ia& ia, DAT_COUNT length) {
+  if (length <= 0) return invalid_argument(2);
+  return static_cast<uint32_t>(length) > ia.info().max_evd_length ? out_of(DAT_RESOURCE_TEVD) : DAT_RETURN{};
+}
+
+DAT_RETURN change(DAT_EVD_HANDLE handle, void (Evd::*setter)(bool) noexcept, bool value) {
+  return control<Evd>(handle, [&](Evd& evd) {
+    (evd.*setter)(value);
+    return DAT_SUCCESS;
+  });
+}
+
+}  // namespace
+
+DAT_RETURN api::evd_create(DAT_IA_HANDLE ia_handle, DAT_COUNT length, DAT_CNO_HANDLE cno_handle,
+                           DAT_EVD_FLAGS flags, DAT_EVD_HANDLE* handle) {
+  return control<Ia>(ia_handle, [&](Ia& ia) -> DAT_RETURN {
+    Cno* cno = ia.find<Cno>(cno_handle);
+    if (cno == nullptr && cno_handle != DAT_HANDLE_NULL) return invalid_handle(Cno::role);
+    if (const DAT_RETURN refusal = check_length(ia, length)) return refusal;
+    if (flags == 0 || (flags & ~known_flags) != 0) return invalid_argument(4);
+    if (handle == nullptr) return invalid_argument(5);
+    Evd& evd = ia.create<Evd>(static_cast<uint32_t>(length), flags);
+    if (cno != nullptr) evd.set_cno(cno);
+    *handle = evd.handle();
+    return DAT_SUCCESS;
+  });
+}
+
+DAT_RETURN api::evd_free(DAT_EVD_HANDLE handle) {
+  return free_unless_used<Evd>(handle, DAT_INVALID_STATE_EVD_IN_USE);
+}
+
+DAT_RETURN api::evd_query(DAT_EVD_HANDLE handle, DAT_EVD_PARAM_MASK /*mask*/, DAT_EVD_PARAM* parameters) {
+  return query<Evd>(handle, parameters);
+}
+
+DAT_RETURN api::evd_modify_cno(DAT_EVD_HANDLE handle, DAT_CNO_HANDLE cno_handle) {
+  return control<Evd>(handle, [&](Evd& evd) -> DAT_RETURN {
+    Cno* cno = evd.ia().find<Cno>(cno_handle);
+    if (cno == nullptr && cno_handle != DAT_HANDLE_NULL) return invalid_handle(Cno::role);
+    evd.set_cno(cno);
+    return DAT_SUCCESS;
+  });
+}
+
+DAT_RETURN api::evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length) {
+  return control<Evd>(handle, [&](Evd& evd) {
+    const DAT_RETURN refusal = check_length(evd.ia(), length);
+    return refusal != DAT_SUCCESS ? refusal : evd.resize(static_cast<uint32_t>(length));
+  });
+}
+
+DAT_RETURN api::evd_enable(DAT_EVD_HANDLE handle) { return change(handle, &Evd::set_enabled, true); }
+DAT_RETURN api::evd_disable(DAT_EVD_HANDLE handle) { return change(handle, &Evd::set_enabled, false); }
+DAT_RETURN api::evd_set_unwaitable(DAT_EVD_HANDLE handle) {
+  return change(handle, &Evd::set_waitable, false);
+}
+DAT_RETURN api::evd_clear_unwaitable(DAT_EVD_HANDLE handle) {
+  return change(handle, &Evd::set_waitable, true);
+}
+
+DAT_RETURN api::evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT* event) {
+  const Locked<Evd> evd{handle};
+  if (!evd) return invalid_handle(Evd::role);
+  if (event == nullptr || event->event_number != DAT_SOFTWARE_EVENT) return invalid_argument(2);
+  return evd->post_software_event(event->event_data.software_event_data.pointer);
+}
+
+DAT_RETURN api::evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
+  DAT_RETURN result = DAT_SUCCESS;
+  {
+    const Locked<Evd> evd{handle};
+    if (!evd) [[unlikely]]
+      return invalid_handle(Evd::role);
+    if (event == nullptr) [[unlikely]]
+      return invalid_argument(2);
+    result = evd->dequeue(*event);
+  }
+  if (result != DAT_SUCCESS) IdlePolling::found_nothing();
+  return result;
+}
+
+}  // namespace dapple

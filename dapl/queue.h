@@ -1,0 +1,165 @@
+// The core's side of a work queue: admitting work, and turning what finishes into events.
+#pragma once
+
+#include <vector>
+
+#include "base/aligned.h"
+#include "dapl/counters.h"
+#include "dapl/evd.h"
+#include "dapl/work_queue.h"
+
+namespace dapple {
+
+class Ep;
+
+inline constexpr uint32_t known_completion_flags =
+    DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG |
+    DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_EVD_THRESHOLD_FLAG |
+    DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG;
+
+constexpr uint32_t work_stride(uint32_t max_segments) {
+  return static_cast<uint32_t>(sizeof(Work) + max_segments * sizeof(Segment));
+}
+
+// Copies a client's segments behind `work`, leaving out empty ones, and returns their total length. Their
+// number has been checked. They are read field by field, as the client has just written them: see Event.
+inline uint64_t gather(Work& work, const Segment* given, uint32_t count) noexcept {
+  auto* kept = reinterpret_cast<Segment*>(&work + 1);
+  uint64_t total = 0;
+  uint16_t used = 0;
+  for (const volatile Segment* segment = given; segment != given + count; ++segment) {
+    const uint32_t length = segment->segment_length;
+    if (length == 0) continue;
+    kept[used++] = {segment->virtual_address, length, segment->lmr_context};
+    total += length;
+  }
+  work.segment_count = used;
+  // Only a receive may be longer, and no message can fill it.
+  work.length = static_cast<uint32_t>(std::min<uint64_t>(total, UINT32_MAX));
+  return total;
+}
+
+// Everything here is under the EVD's lock, unless it says otherwise.
+class Queue final : public WorkQueue {
+ public:
+  enum class Mode {
+    refusing,  // Posts fail with the endpoint's state.
+    accepting,
+    flushing,  // Posts succeed, and complete at once as flushed.
+  };
+
+  // A queue's size and storage, made ready in advance so that adopting it cannot fail.
+  struct Shape {
+    Shape(Evd& evd, uint32_t depth, uint32_t max_segments, uint32_t notification_model);
+
+    Evd& evd;
+    uint32_t depth;
+    uint32_t max_segments;
+    uint32_t notification_model;  // The endpoint's completion flags for this direction.
+    Lines<std::byte> storage;
+  };
+
+  Queue(Ep& ep, Side side) noexcept;
+
+  // Under the locks of the old and the new EVD. Posted work must fit.
+  void adopt(Shape shape) noexcept;
+  [[nodiscard]] bool fits(uint32_t depth, uint32_t max_segments) const noexcept;
+
+  [[nodiscard]] Evd& evd() const noexcept { return *evd_; }
+  [[nodiscard]] bool solicited_only() const noexcept { return solicited_only_; }
+  QueueCounters& counters() noexcept { return counters_; }
+
+  // ---- Posting: admit, prepare, fill in, start ----
+
+  [[nodiscard]] DAT_RETURN admit() noexcept {
+    return outstanding() < easy_limit_ && !evd_->backlogged() ? DAT_RETURN{DAT_SUCCESS} : admit_slowly();
+  }
+  Work& prepare(Op op, DAT_DTO_COOKIE cookie, uint32_t flags) noexcept {
+    Work& work = *slot(posted_);
+    work.cookie = cookie.as_64;
+    work.op = op;
+    work.flags = static_cast<uint8_t>(flags & honoured_flags_);
+    return work;
+  }
+  void start_request(const Work& work) noexcept {
+    count_posted(work);
+    link_ != nullptr ? link_->start_request(work) : flush_if_disconnected();
+  }
+  void start_receive(const Work& work) noexcept {
+    count_posted(work);
+    link_ != nullptr ? link_->start_receive(work) : flush_if_disconnected();
+  }
+
+  // ---- The connection's life ----
+
+  void set_mode(Mode mode) noexcept;
+  void attach(Link* link) noexcept { link_ = link; }
+  // Keeps completions back while the connection is not yet established.
+  void hold() noexcept;
+  [[nodiscard]] bool holds_arrivals() const noexcept;
+  void release_held() noexcept;
+  // Undoes the flushes of an attempt that will be repeated.
+  void forget_held() noexcept;
+  // Reports to the endpoint once nothing is outstanding.
+  void report_when_empty() noexcept { draining_ = true; }
+  [[nodiscard]] bool faulted() const noexcept { return faulted_; }
+  // Completes everything as flushed, and leaves the queue ready for another connection.
+  void flush() noexcept;
+  // Drops everything without events.
+  void discard() noexcept;
+
+  // A receive queue's high watermarks. Either may fire at once.
+  void set_watermarks(uint32_t soft, uint32_t hard) noexcept;
+
+ private:
+  friend WorkQueue;
+  struct Held {
+    Event event;
+    bool notifying;
+    bool flushed;
+  };
+
+  void count_posted(const Work& work) noexcept {
+    ++posted_;
+    counters_[static_cast<size_t>(work.op)].add(work.length);
+    IdlePolling::worked();
+  }
+  void retire_oldest() noexcept {
+    if (++finished_ == posted_) origin_ = finished_;
+  }
+  void report_plainly(const Work& work, uint32_t length, DAT_DTOS operation, bool notifying) noexcept;
+  void finish(DAT_DTO_COMPLETION_STATUS status, Arrival arrival) noexcept;
+  [[nodiscard]] Event event_for(const Work& work, DAT_DTO_COMPLETION_STATUS status,
+                                Arrival arrival) const noexcept;
+  [[nodiscard]] bool notifies(const Work& work, bool solicited) const noexcept {
+    return (work.flags & DAT_COMPLETION_UNSIGNALLED_FLAG) == 0 && (solicited || !solicited_only_);
+  }
+  DAT_RETURN admit_slowly() noexcept;
+  void flush_if_disconnected() noexcept;
+  void check_watermarks(uint32_t held) noexcept;
+  void update_easy_limit() noexcept;
+  bool claim(const uint32_t* token) noexcept;
+
+  Evd* evd_ = nullptr;
+  Link* link_ = nullptr;
+  DAT_EP_HANDLE ep_handle_;
+  uint32_t easy_limit_ = 0;  // With fewer outstanding, a post needs no further thought.
+  uint32_t honoured_flags_ = 0;
+  bool solicited_only_ = false;
+  bool holding_ = false;
+  bool stopped_ = false;  // Something failed, so the rest is flushed.
+  bool draining_ = false;
+  bool faulted_ = false;
+  Side side_;
+  Mode mode_ = Mode::refusing;
+  QueueCounters counters_{};
+
+  Ep& ep_;
+  uint32_t soft_watermark_ = UINT32_MAX;
+  uint32_t hard_watermark_ = UINT32_MAX;
+  std::vector<Held> held_;
+  Sequence first_held_ = 0;
+  Lines<std::byte> owned_storage_;
+};
+
+}  // namespace dapple

@@ -1,0 +1,51 @@
+// Public, reserved and common service points: one listener, three ways to find the endpoint.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "dapl/address.h"
+#include "dapl/evd.h"
+
+namespace dapple {
+
+class Ep;
+
+// Whether a common service point can speak it.
+inline bool is_supported(const DAT_COMM& comm) noexcept {
+  return comm.domain == AF_INET && comm.type == SOCK_STREAM &&
+         (comm.protocol == 0 || comm.protocol == IPPROTO_TCP);
+}
+
+class ServicePoint : public Object, private ListenerOwner {
+ public:
+  ~ServicePoint() override;
+
+  [[nodiscard]] DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
+  // Raises a connection request, and takes `request`, unless the backlog is full or this point is spent.
+  [[nodiscard]] bool offer(std::unique_ptr<Request>& request);
+
+ protected:
+  // Without a qualifier it picks a free one. Throws a Failure.
+  ServicePoint(Ia& ia, DAT_HANDLE_TYPE type, Evd& evd, std::optional<DAT_CONN_QUAL> qualifier);
+
+  // The endpoint that comes with a request, if any.
+  struct Offered {
+    Ep* ep = nullptr;
+    bool made_by_provider = false;
+  };
+  [[nodiscard]] virtual bool spent() const noexcept { return false; }
+  virtual Offered offer_endpoint() { return {}; }
+  Ep& make_endpoint();
+
+  Use<Evd> evd_;
+
+ private:
+  void listen_on_any();
+  void requested(std::unique_ptr<Request> request) noexcept override;
+
+  DAT_CONN_QUAL qualifier_ = 0;
+  std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace dapple

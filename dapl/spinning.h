@@ -1,0 +1,50 @@
+// When spinning pays, and when it only keeps the peer off the processor.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+
+namespace dapple {
+
+// Decides whether a wait spins before it sleeps. Each spin that ends in sleep anyway doubles the number of
+// waits that go straight to sleep, so two sides that share a core soon stop spinning.
+class SpinPolicy {
+ public:
+  // Longer than a sleeping peer takes to wake, or two sleepers would never find out that spinning works.
+  static constexpr std::chrono::microseconds spin_time{100};
+
+  [[nodiscard]] bool should_spin() noexcept {
+    if (skips_left_ == 0) return true;
+    --skips_left_;
+    return false;
+  }
+  void paid_off() noexcept { penalty_ = 0; }
+  void wasted() noexcept {
+    skips_left_ = penalty_;
+    penalty_ = std::min(penalty_ * 2 + 1, most_skips);
+  }
+
+ private:
+  static constexpr uint32_t most_skips = 1023;
+  uint32_t skips_left_ = 0;
+  uint32_t penalty_ = 0;
+};
+
+// Makes a thread that polls in vain yield, but only while other threads want its processor.
+class IdlePolling {
+ public:
+  static void worked() noexcept { empty_polls = 0; }
+  // With no lock held.
+  static void found_nothing() noexcept {
+    if (++empty_polls % polls_per_check == 0) [[unlikely]]
+      check();
+  }
+
+ private:
+  static constexpr uint32_t polls_per_check = 256;
+  static void check() noexcept;
+  __attribute__((tls_model("initial-exec"))) static constinit inline thread_local uint32_t empty_polls = 0;
+};
+
+}  // namespace dapple
