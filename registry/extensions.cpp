@@ -11,6 +11,7 @@
 #include "providers/shm/module.h"
 #include "registry/conf.h"
 #include "registry/last_failure.h"
+#include "registry/libraries.h"
 #include "registry/registry.h"
 
 namespace dapple::registry {
@@ -83,7 +84,8 @@ DAT_RETURN lend_conf(va_list arguments) {
   lines.reserve(conf.lines.size());
   for (const Line& line : conf.lines) {
     lines.push_back({line.number, static_cast<DAPPLE_LINE_USE>(line.use), line.key.info(),
-                     line.library.c_str(), line.instance_data.c_str(), line.diagnosis.c_str()});
+                     line.library.c_str(), line.instance_data.c_str(), line.diagnosis.c_str(),
+                     is_foreign(line.library) ? DAT_TRUE : DAT_FALSE});
   }
   const DAPPLE_FAILURE problem = conf.problem ? view_of(*conf.problem) : DAPPLE_FAILURE{};
   const DAPPLE_CONF view{conf.path.c_str(), static_cast<DAPPLE_CONF_STATE>(conf.state),

@@ -17,6 +17,7 @@ constexpr Transport shared_memory{nullptr, ""};
 constexpr Transport verbs_cma{"libdapple-verbs.so", "cma"};
 constexpr Transport verbs_scm{"libdapple-verbs.so", "scm"};
 constexpr Transport network{"libdapple-net.so", ""};
+constexpr Transport xeon_phi_proxy{nullptr, "", false};
 
 struct Named {
   std::string_view name;
@@ -26,9 +27,9 @@ struct Named {
 constexpr std::array built_ins{Named{"dapple-shm", shared_memory}, Named{"dapple-verbs", verbs_cma},
                                Named{"dapple-net", network}};
 
-constexpr std::array stock_libraries{Named{"libdaplofa", verbs_cma}, Named{"libdaplcma", verbs_cma},
+constexpr std::array stock_libraries{Named{"libdaplofa", verbs_cma},  Named{"libdaplcma", verbs_cma},
                                      Named{"libdaploscm", verbs_scm}, Named{"libdaplscm", verbs_scm},
-                                     Named{"libdaploucm", verbs_scm}};
+                                     Named{"libdaploucm", verbs_scm}, Named{"libdaplomcm", xeon_phi_proxy}};
 
 template <size_t count>
 std::optional<Transport> find(const std::array<Named, count>& table, std::string_view name) {
@@ -63,10 +64,6 @@ std::optional<Transport> transport_for_library(std::string_view library) {
 
   // A path is how an administrator asks for stock's own code.
   if (folder_end != 0) return std::nullopt;
-  if (stem == "libdaplomcm") {
-    refuse(std::string{library} + " is the Xeon Phi proxy, which Dapple does not have",
-           "use a line that names libdaplofa.so.2 or libdaploscm.so.2");
-  }
   return find(stock_libraries, stem);
 }
 
@@ -80,6 +77,10 @@ void* load_library(const std::string& path, const char* remedy) {
 }
 
 const TransportModule& load_transport(const Transport& transport) {
+  if (!transport.exists) {
+    refuse("the line is for the Xeon Phi proxy, which Dapple does not have",
+           "use a line that names libdaplofa.so.2 or libdaploscm.so.2");
+  }
   if (transport.plug_in == nullptr) return shm::transport_module;
   const std::string path = beside_libdapple(transport.plug_in);
   void* library =

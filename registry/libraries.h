@@ -13,10 +13,12 @@ namespace dapple::registry {
 struct Transport {
   const char* plug_in;  // Null for the one inside libdapple.
   const char* variant;
+  bool exists = true;  // False for the one library of stock's that has no counterpart.
 };
 
-// Empty for a foreign library. Throws a Failure for one of stock's that has no counterpart.
+// Empty for a foreign library.
 std::optional<Transport> transport_for_library(std::string_view library);
+inline bool is_foreign(std::string_view library) { return !transport_for_library(library); }
 
 std::optional<Transport> transport_for_built_in(std::string_view adapter);
 

@@ -56,7 +56,7 @@ bool suits(const Line& line, const Request& request) {
   if (line.use != Line::Use::listed && line.use != Line::Use::fallback) return false;
   if (line.key.name != request.key.name) return false;
   if (line.key.satisfies(request.key)) return true;
-  if (!transport_for_library(line.library)) return false;
+  if (is_foreign(line.library)) return false;
   // Dapple's transports are thread-safe whatever the line says, and serve both versions. Only DAPPLE_IA
   // crosses versions: Open MPI opens every listed name, and would find each adapter twice.
   return request.redirected || (line.key.major == request.key.major && line.key.minor >= request.key.minor);
@@ -153,12 +153,11 @@ DAT_HA_RELATIONSHIP ask_related(const Conf& conf, const char* name, const char* 
   const auto line = std::ranges::find_if(conf.lines, [&](const Line& any) {
     return any.use == Line::Use::listed && any.key.name == name && any.key.major == 2;
   });
-  if (line == conf.lines.end()) return DAT_HA_UNKNOWN;
+  if (line == conf.lines.end() || !is_foreign(line->library)) return DAT_HA_UNKNOWN;
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
   std::string other_name = other;
   try {
-    if (transport_for_library(line->library)) return DAT_HA_UNKNOWN;
     open_foreign(*line, {1, &async_evd, &ia});
   } catch (const Failure& failure) {
     failure.log();

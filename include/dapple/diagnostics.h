@@ -40,6 +40,7 @@ typedef struct dapple_conf_line {
   const char* library;
   const char* instance_data;
   const char* diagnosis; /* Why it is not listed, or what was repaired; otherwise empty. */
+  DAT_BOOLEAN foreign;   /* The library is loaded as named, rather than served by Dapple. */
 } DAPPLE_CONF_LINE;
 
 typedef struct dapple_conf {

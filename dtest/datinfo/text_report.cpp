@@ -1,0 +1,82 @@
+#include <cinttypes>
+#include <cstdio>
+
+#include "dtest/datinfo/report.h"
+
+namespace dapple::datinfo {
+namespace {
+
+void print_row(const std::string& label, const std::string& text) {
+  if (!text.empty()) std::printf("    %-10s %s\n", (label + ":").c_str(), text.c_str());
+}
+
+void print_problem(const std::optional<Problem>& problem) {
+  if (!problem) return;
+  print_row(problem->step, problem->reason);
+  print_row("remedy", problem->remedy);
+}
+
+void print_details(const Details& details) {
+  print_row("adapter", details.device);
+  print_row("family", details.family);
+  print_row("reached at", details.address);
+  print_row("copy path", details.copy_path);
+  constexpr size_t per_row = 4;
+  for (size_t i = 0; i < details.limits.size(); ++i) {
+    if (i % per_row == 0) std::printf("    %-10s", i == 0 ? "at most:" : "");
+    const bool last = i + 1 == details.limits.size();
+    std::printf(" %" PRIu64 " %s%s", details.limits[i].value, details.limits[i].label, last ? "" : ",");
+    if (last || i % per_row == per_row - 1) std::printf("\n");
+  }
+}
+
+void print_entry(const Entry& entry) {
+  if (entry.line == 0) {
+    std::printf("  %s: %s\n", entry.info.ia_name, entry.status());
+  } else if (entry.use == DAPPLE_LINE_MALFORMED) {
+    std::printf("  line %u: %s%smalformed, and skipped\n", entry.line, entry.info.ia_name,
+                entry.name().empty() ? "" : ": ");
+  } else {
+    std::printf("  line %u: %s (DAT %s, %s \"%s\"): %s\n", entry.line, entry.info.ia_name,
+                entry.version().c_str(), entry.library.c_str(), entry.instance_data.c_str(), entry.status());
+  }
+  print_row("note", entry.note);
+  print_problem(entry.problem);
+  if (entry.details) print_details(*entry.details);
+}
+
+}  // namespace
+
+void print_text(const Survey& survey, const std::optional<Transfer>& transfer) {
+  for (const File& file : survey.files) {
+    std::printf("Registry file: %s\n", file.path.c_str());
+    print_problem(file.problem);
+    for (const Entry& entry : file.entries) print_entry(entry);
+    std::printf("\n");
+  }
+  if (!survey.built_ins.empty()) {
+    std::printf("Built-in adapters:\n");
+    for (const Entry& entry : survey.built_ins) print_entry(entry);
+    std::printf("\n");
+  }
+  if (survey.locked_memory_limit) {
+    std::printf("Locked memory: %" PRIu64 " KiB\n", *survey.locked_memory_limit >> 10);
+  } else {
+    std::printf("Locked memory: unlimited\n");
+  }
+  if (!survey.redirect.empty()) {
+    std::printf("DAPPLE_IA is set: whatever name a program asks for, it gets %s.\n", survey.redirect.c_str());
+  }
+  for (const std::string& name : survey.unknown_names) {
+    std::printf("\"%s\" is neither in the registry file nor a built-in adapter.\n", name.c_str());
+  }
+  if (!transfer) return;
+  if (transfer->error.empty()) {
+    std::printf("Check of %s passed: two processes connected, and sent, wrote and read %zu KiB correctly.\n",
+                transfer->adapter.c_str(), transfer_size >> 10);
+  } else {
+    std::printf("Check of %s failed: %s\n", transfer->adapter.c_str(), transfer->error.c_str());
+  }
+}
+
+}  // namespace dapple::datinfo
