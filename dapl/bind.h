@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "base/lock.h"
-#include "dapl/work.h"
+#include "dapl/transport.h"
 
 namespace dapple {
 
@@ -25,6 +25,7 @@ struct Bind : Binding {
   void finish(bool succeeded) noexcept {
     State expected = State::posted;
     state.compare_exchange_strong(expected, succeeded ? State::bound : State::failed);
+    if (!succeeded && window != nullptr) window->abandon(key);
   }
 };
 

@@ -34,7 +34,10 @@ DAT_RETURN Cr::accept(DAT_EP_HANDLE ep_handle, DAT_COUNT size, const void* data)
   if (const DAT_RETURN refusal = read_private_data(size, data, ia().info().max_accept_data, 3, reply)) {
     return refusal;
   }
-  if (ep_ == nullptr && ep->state() != DAT_EP_STATE_UNCONNECTED) return bare(DAT_INVALID_STATE);
+  if (ep->is_for_datagrams() != request_->for_datagrams()) return invalid_handle(Ep::role);
+  const bool answers_again = ep->is_for_datagrams() && ep->state() == DAT_EP_STATE_CONNECTED;
+  if (ep_ == nullptr && ep->state() != DAT_EP_STATE_UNCONNECTED && !answers_again)
+    return bare(DAT_INVALID_STATE);
   if (const DAT_RETURN refusal = ep->check_ready()) return refusal;
 
   ep->accept(*request_, remote(), qualifier_, reply);

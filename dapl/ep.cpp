@@ -1,6 +1,7 @@
 #include "dapl/ep.h"
 
 #include "dapl/api.h"
+#include "dapl/datagram.h"
 #include "dapl/ep_attributes.h"
 #include "dapl/ia.h"
 #include "dapl/srq.h"
@@ -81,6 +82,7 @@ Ep::~Ep() {
     for (std::atomic<Lock*>& lock : cell_.queue_lock) lock.store(nullptr, std::memory_order_relaxed);
     requests_.hold();  // Whatever still finishes is dropped with the queue.
     receives_.hold();
+    if (datagrams_) datagrams_->abandon_exchanges(false);
     drop_link();
     requests_.discard();
   }
@@ -128,6 +130,8 @@ void Ep::configure(const EpSetup& setup) {
   attributes_ = wanted;
   update_receive_progress();
 }
+
+bool Ep::is_for_datagrams() const noexcept { return is_datagram_service(attributes_); }
 
 EpSetup Ep::setup() const noexcept {
   return {pz_.get(), receive_evd_.get(), request_evd_.get(), connection_evd_.get(), attributes_};

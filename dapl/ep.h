@@ -13,6 +13,7 @@
 
 namespace dapple {
 
+class Datagrams;
 class Srq;
 
 // What an endpoint is made from. Any pointer may be null.
@@ -77,6 +78,11 @@ class Ep final : public Object, public LinkOwner {
   void break_connection() noexcept;
   [[nodiscard]] const Remote& remote() const noexcept { return remote_; }
 
+  // Null until a datagram endpoint first connects or accepts. Set under the locks of both queues.
+  [[nodiscard]] Datagrams* datagrams() const noexcept { return datagrams_.get(); }
+  [[nodiscard]] bool is_for_datagrams() const noexcept;
+  [[nodiscard]] Evd& connection_evd() const noexcept { return *connection_evd_; }
+
   uint64_t connects = 0;
   uint64_t disconnects = 0;
 
@@ -96,6 +102,7 @@ class Ep final : public Object, public LinkOwner {
   template <class MakeLink>
   void start_link(MakeLink make);
   void dial();
+  Link& datagram_link();
   void drop_link() noexcept;
   [[nodiscard]] bool pause_to_redial() noexcept;
   void on_timer() noexcept;
@@ -124,6 +131,7 @@ class Ep final : public Object, public LinkOwner {
   PrivateBuffer peer_data_;
   std::unique_ptr<Attempt> attempt_;
   std::unique_ptr<Link> link_;
+  std::unique_ptr<Datagrams> datagrams_;
   static constexpr int not_ended = -1;
   std::atomic<int> ending_{not_ended};
   ProgressRequest request_progress_;

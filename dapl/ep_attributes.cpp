@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "dapl/datagram.h"
 
 namespace dapple {
 namespace {
@@ -41,7 +42,9 @@ DAT_EP_ATTR default_attributes(const DeviceInfo& device) noexcept {
 }
 
 DAT_RETURN settle_attributes(const DeviceInfo& device, DAT_EP_ATTR& attributes) noexcept {
-  if (attributes.service_type != DAT_SERVICE_TYPE_RC) return error(DAT_MODEL_NOT_SUPPORTED);
+  if (is_datagram_service(attributes) ? !device.datagrams : attributes.service_type != DAT_SERVICE_TYPE_RC) {
+    return error(DAT_MODEL_NOT_SUPPORTED);
+  }
   const uint32_t deepest = std::max(device.max_queue_depth, largest_blind_depth);
   const bool acceptable =
       settle(attributes.max_recv_dtos, default_depth, device.max_queue_depth, deepest) &&

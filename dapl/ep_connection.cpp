@@ -1,6 +1,7 @@
 // The endpoint's state machine. Each attempt ends in exactly one terminal event, which `conclude` posts.
 #include "base/log.h"
 #include "dapl/api.h"
+#include "dapl/datagram.h"
 #include "dapl/ep.h"
 #include "dapl/ep_attributes.h"
 #include "dapl/ia.h"
@@ -38,6 +39,7 @@ void Ep::set_state(DAT_EP_STATE state) noexcept {
   const Mode otherwise = state == DAT_EP_STATE_DISCONNECTED ? Mode::flushing : Mode::accepting;
   const bool takes_requests = state == DAT_EP_STATE_CONNECTED || state == DAT_EP_STATE_DISCONNECTED;
   requests_.set_mode(takes_requests ? otherwise : Mode::refusing);
+  if (datagrams_ && state == DAT_EP_STATE_CONNECTED) requests_.set_mode(Mode::datagrams_only);
   receives_.set_mode(pz_ && !srq_ ? otherwise : Mode::refusing);
 }
 
@@ -64,6 +66,7 @@ DAT_RETURN Ep::wrong_state() const noexcept {
 }
 
 DAT_RETURN Ep::refusal(Side side) const noexcept {
+  if (side == request_side && datagrams_ && state() == DAT_EP_STATE_CONNECTED) return invalid_handle(role);
   return side == receive_side && !pz_ ? invalid_state(DAT_INVALID_STATE_EP_PZ) : wrong_state();
 }
 
@@ -109,9 +112,27 @@ void Ep::dial() {
   if (attempt_->deadline != Clock::time_point::max()) timer_.start(attempt_->deadline - Clock::now());
 }
 
+// A datagram endpoint counts as connected from its first connect or accept, when it starts to receive.
+Link& Ep::datagram_link() {
+  if (link_) return *link_;
+  auto peers = std::make_unique<Datagrams>(*this);
+  const EvdLocks locks = lock_evds();
+  start_link([&](const LinkSpec& spec) { return ia().device().create_datagram_link(spec); });
+  datagrams_ = std::move(peers);
+  set_state(DAT_EP_STATE_CONNECTED);
+  receives_.release_held();
+  return *link_;
+}
+
 DAT_RETURN Ep::connect(const Remote& remote, DAT_TIMEOUT timeout, PrivateData data) {
-  if (state() != DAT_EP_STATE_UNCONNECTED) return wrong_state();
+  if (state() != DAT_EP_STATE_UNCONNECTED && !(datagrams_ && link_)) return wrong_state();
   if (const DAT_RETURN refusal = check_ready()) return refusal;
+  if (is_for_datagrams()) {
+    Link& link = datagram_link();
+    datagrams_->resolve(link, remote, timeout, data);
+    remote_ = remote;
+    return DAT_SUCCESS;
+  }
   attempt_ = std::make_unique<Attempt>();
   attempt_->deadline = deadline_after(timeout, Clock::now());
   attempt_->next_pause = first_redial_pause;
@@ -124,6 +145,10 @@ DAT_RETURN Ep::connect(const Remote& remote, DAT_TIMEOUT timeout, PrivateData da
 }
 
 void Ep::accept(Request& request, const Remote& remote, DAT_CONN_QUAL local_qualifier, PrivateData reply) {
+  if (is_for_datagrams()) {
+    Link& link = datagram_link();
+    return datagrams_->answer(link, request, remote, reply);
+  }
   const EvdLocks locks = lock_evds();
   start_link([&](const LinkSpec& spec) { return request.accept(spec, reply); });
   set_state(DAT_EP_STATE_COMPLETION_PENDING);
@@ -216,6 +241,7 @@ void Ep::conclude(std::optional<Ending> ending, DAT_EVENT_NUMBER event) noexcept
   request_progress_.move_to(nullptr);
 
   const EvdLocks locks = lock_evds();
+  if (datagrams_) datagrams_->abandon_exchanges(true);
   drop_link();
   // A message proves that the peer saw the connection established, even if the news came too late.
   if (state() == DAT_EP_STATE_COMPLETION_PENDING && receives_.holds_arrivals()) {
@@ -241,6 +267,7 @@ void Ep::conclude(std::optional<Ending> ending, DAT_EVENT_NUMBER event) noexcept
 }
 
 DAT_RETURN Ep::disconnect(bool graceful) noexcept {
+  if (is_for_datagrams()) return DAT_SUCCESS;
   const DAT_EP_STATE before = state();
   const bool draining = before == DAT_EP_STATE_DISCONNECT_PENDING;
   if (before == DAT_EP_STATE_DISCONNECTED || (draining && graceful)) return DAT_SUCCESS;
@@ -270,6 +297,10 @@ DAT_RETURN Ep::disconnect(bool graceful) noexcept {
 DAT_RETURN Ep::reset() noexcept {
   if (state() == DAT_EP_STATE_UNCONNECTED) return DAT_SUCCESS;
   if (state() != DAT_EP_STATE_DISCONNECTED) return wrong_state();
+  {
+    const EvdLocks locks = lock_evds();
+    datagrams_.reset();
+  }
   set_idle_state(DAT_EP_STATE_UNCONNECTED);
   return DAT_SUCCESS;
 }

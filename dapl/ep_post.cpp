@@ -1,6 +1,7 @@
 #include "dapl/ep_post.h"
 
 #include "dapl/api.h"
+#include "dapl/datagram.h"
 #include "dapl/ep.h"
 #include "dapl/grant.h"
 #include "dapl/ia.h"
@@ -32,7 +33,8 @@ __attribute__((always_inline)) inline DAT_RETURN post(const LockedQueue& queue, 
     return invalid_argument(given.count_position + 1);
   if ((given.flags & ~known_completion_flags) != 0) [[unlikely]]
     return invalid_argument(given.flags_position);
-  if (const DAT_RETURN refusal = queue->admit()) [[unlikely]]
+  if (const DAT_RETURN refusal = given.op == Op::datagram ? queue->admit_datagram() : queue->admit())
+      [[unlikely]]
     return refusal;
 
   Work& work = queue->prepare(given.op, given.cookie, given.flags);
@@ -160,6 +162,17 @@ DAT_RETURN post_write_immediate(DAT_EP_HANDLE ep, DAT_COUNT count, const Segment
     if (const DAT_RETURN refusal = aim(work, remote, 6)) return refusal;
     work.immediate = immediate;
     return require(queue.ep().ia().info().immediate_data);
+  });
+}
+
+DAT_RETURN post_datagram(DAT_EP_HANDLE ep, DAT_COUNT count, const Segment* segments,
+                         const DAT_IB_ADDR_HANDLE* address, DAT_DTO_COOKIE cookie, uint32_t flags) noexcept {
+  const LockedQueue queue{ep, request_side};
+  return post(queue, {Op::datagram, count, segments, cookie, flags, 3, 7}, [&](Work& work) -> DAT_RETURN {
+    if (address == nullptr || !queue.ep().datagrams()->knows(address->ah)) return invalid_argument(5);
+    if (work.length > queue.ep().ia().info().mtu) return error(DAT_LENGTH_ERROR);
+    work.datagram = {address->ah, address->qpn};
+    return DAT_SUCCESS;
   });
 }
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "dapl/api.h"
 #include "dapl/cno.h"
+#include "dapl/datagram.h"
 #include "dapl/evd_waiter.h"
 #include "dapl/ia.h"
 
@@ -118,12 +119,16 @@ void Evd::take(DAT_EVENT& event) noexcept {
 void Evd::complete(const Event& stored, DAT_EVENT& event) const noexcept {
   std::ranges::fill(event.event_extension_data, 0);
   std::ranges::copy(stored.extension, std::begin(event.event_extension_data));
+  const bool about_datagrams = stored.number >= DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED &&
+                               stored.number <= DAT_IB_UD_CONNECTION_ERROR_EVENT;
+  if (about_datagrams) unpack_datagram_event(stored, event);
 
   // Private data lives in the endpoint, which the client may have freed by now.
   const bool about_connection =
       stored.number >= DAT_CONNECTION_EVENT_ESTABLISHED && stored.number <= DAT_CONNECTION_EVENT_UNREACHABLE;
   DAT_CONNECTION_EVENT_DATA& connection = event.event_data.connect_event_data;
-  if (about_connection && find_cell(connection.ep_handle, DAT_HANDLE_TYPE_EP) == nullptr) {
+  if ((about_connection || about_datagrams) &&
+      find_cell(connection.ep_handle, DAT_HANDLE_TYPE_EP) == nullptr) {
     connection = {connection.ep_handle, 0, nullptr};
   }
 }

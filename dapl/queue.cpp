@@ -103,7 +103,15 @@ void Queue::update_easy_limit() noexcept {
 }
 
 DAT_RETURN Queue::admit_slowly() noexcept {
+  return mode_ == Mode::refusing || mode_ == Mode::datagrams_only ? ep_.refusal(side_) : make_room();
+}
+
+DAT_RETURN Queue::admit_datagram() noexcept {
   if (mode_ == Mode::refusing) return ep_.refusal(side_);
+  return ep_.datagrams() != nullptr ? make_room() : invalid_handle(Ep::role);
+}
+
+DAT_RETURN Queue::make_room() noexcept {
   const auto full = [&] { return outstanding() + held_.size() >= depth_; };
   if (full() && link_ != nullptr) evd_->source().drain();
   if (full() || evd_->backlogged()) {

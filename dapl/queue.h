@@ -45,6 +45,7 @@ class Queue final : public WorkQueue {
   enum class Mode {
     refusing,  // Posts fail with the endpoint's state.
     accepting,
+    datagrams_only,
     flushing,  // Posts succeed, and complete at once as flushed.
   };
 
@@ -74,6 +75,7 @@ class Queue final : public WorkQueue {
   [[nodiscard]] DAT_RETURN admit() noexcept {
     return outstanding() < easy_limit_ && !evd_->backlogged() ? DAT_RETURN{DAT_SUCCESS} : admit_slowly();
   }
+  [[nodiscard]] DAT_RETURN admit_datagram() noexcept;
   Work& prepare(Op op, DAT_DTO_COOKIE cookie, uint32_t flags) noexcept {
     Work& work = *slot(posted_);
     work.cookie = cookie.as_64;
@@ -135,6 +137,7 @@ class Queue final : public WorkQueue {
     return (work.flags & DAT_COMPLETION_UNSIGNALLED_FLAG) == 0 && (solicited || !solicited_only_);
   }
   DAT_RETURN admit_slowly() noexcept;
+  DAT_RETURN make_room() noexcept;
   void flush_if_disconnected() noexcept;
   void check_watermarks(uint32_t held) noexcept;
   void update_easy_limit() noexcept;

@@ -56,8 +56,14 @@ DAT_RETURN Rmr::bind(Ep& ep, Lmr* lmr, const Segment& segment, const Extent& ext
 
   const std::lock_guard guard{*bind->queue_lock};
   if (const DAT_RETURN refusal = queue.admit()) return refusal;
+  window_->prepare(*bind);
   bind->key = window_->next_key();
-  ia().binds().add(bind);
+  try {
+    ia().binds().add(bind);
+  } catch (const std::bad_alloc&) {
+    bind->finish(false);
+    throw;
+  }
   attempts_.splice(attempts_.end(), attempt);
   bind->while_queued = bind;
   key = bind->key;

@@ -6,6 +6,7 @@
 #include "base/network.h"
 #include "dapl/api.h"
 #include "dapl/cr.h"
+#include "dapl/datagram.h"
 #include "dapl/ep.h"
 #include "dapl/ep_attributes.h"
 #include "dapl/ia.h"
@@ -57,6 +58,7 @@ bool ServicePoint::offer(std::unique_ptr<Request>& request) {
     const std::lock_guard guard{evd_->lock()};
     if (spent() || evd_->at_capacity()) return false;
   }
+  const bool for_datagrams = request->for_datagrams();
   Cr& cr = ia().create<Cr>(qualifier_);
   try {
     const Offered offered = offer_endpoint();
@@ -71,8 +73,10 @@ bool ServicePoint::offer(std::unique_ptr<Request>& request) {
                                           .cr_handle = cr.handle(),
                                           .truncate_flag = DAT_FALSE};
   ia().counters().count(DCNT_IA_SP_CR);
+  Event event = Event::of(DAT_CONNECTION_REQUEST_EVENT, arrival);
+  if (for_datagrams) mark_as_datagram_request(event);
   const std::lock_guard guard{evd_->lock()};
-  evd_->push(Event::of(DAT_CONNECTION_REQUEST_EVENT, arrival), true);
+  evd_->push(event, true);
   return true;
 }
 

@@ -47,8 +47,12 @@ class Region : public Interface {
 // Remote access to part of a region, changed by Op::bind. Destruction ends it.
 class Window : public Interface {
  public:
+  // [adapter] Acquires whatever the next bind needs. Its key is not set yet.
+  virtual void prepare(const Binding& /*binding*/) {}
   // [adapter] The key for the bind that is about to be posted.
   virtual uint32_t next_key() = 0;
+  // [queue] The bind with this key has failed or been flushed.
+  virtual void abandon(uint32_t /*key*/) noexcept {}
 };
 
 // Receives that several links draw on. The core keeps the buffers and the counts.
@@ -154,6 +158,23 @@ class Link : public Interface {
   [[nodiscard]] virtual uint16_t local_port() const noexcept { return 0; }
 };
 
+// Where datagrams can be sent, as Work::datagram names it. Made and destroyed under [adapter].
+class Destination : public Interface {
+ public:
+  [[nodiscard]] virtual void* address_handle() const noexcept = 0;
+  [[nodiscard]] virtual uint32_t queue_number() const noexcept = 0;
+};
+
+// A handshake in which two datagram links learn each other's address. Destruction abandons it.
+class Exchange : public Interface {};
+
+// [adapter], with no EVD lock, and never from the call that made the exchange. Either may destroy it.
+class ExchangeOwner : public Interface {
+ public:
+  virtual void resolved(std::unique_ptr<Destination> destination, PrivateData data) noexcept = 0;
+  virtual void failed(Ending ending, PrivateData reason) noexcept = 0;
+};
+
 // A peer's request to connect. All calls are [adapter]. It outlives its listener, and destroying it
 // unanswered refuses the peer.
 class Request : public Interface {
@@ -163,6 +184,12 @@ class Request : public Interface {
   // [all] If it throws, the request stays valid. A peer that has gone is reported through `ended`.
   virtual std::unique_ptr<Link> accept(const LinkSpec& spec, PrivateData reply) = 0;
   virtual void reject(PrivateData reason) noexcept = 0;
+
+  // Such a request is accepted with `answer` instead. If that throws, the request stays valid.
+  [[nodiscard]] virtual bool for_datagrams() const noexcept { return false; }
+  virtual std::unique_ptr<Exchange> answer(Link& /*link*/, ExchangeOwner& /*owner*/, PrivateData /*reply*/) {
+    return nullptr;
+  }
 };
 
 class ListenerOwner : public Interface {
@@ -209,6 +236,7 @@ struct DeviceInfo {
   bool atomics = false;
   bool immediate_data = false;
   bool zero_based = false;
+  bool datagrams = false;
 
   // Named provider attributes, beyond those that the core derives from the fields above.
   std::vector<std::pair<std::string, std::string>> attributes;
@@ -237,6 +265,14 @@ class Device : public Interface {
   // [all] Does not wait, and needs no timer: the core halts the link when the client's timeout expires.
   virtual std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
                                         PrivateData request) = 0;
+
+  // Only with DeviceInfo::datagrams. [all] The link is ready at once, and takes Op::datagram requests.
+  virtual std::unique_ptr<Link> create_datagram_link(const LinkSpec& /*spec*/) { return nullptr; }
+  // The link outlives the exchange.
+  virtual std::unique_ptr<Exchange> resolve(Link& /*link*/, ExchangeOwner& /*owner*/, in_addr /*host*/,
+                                            DAT_CONN_QUAL /*qualifier*/, PrivateData /*request*/) {
+    return nullptr;
+  }
 };
 
 }  // namespace dapple
