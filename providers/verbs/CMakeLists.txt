@@ -1,0 +1,15 @@
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  # rdma-core 32 brought ibv_query_gid_table.
+  pkg_check_modules(VERBS QUIET IMPORTED_TARGET libibverbs>=1.11 librdmacm>=1.3)
+endif()
+if(NOT VERBS_FOUND)
+  message(STATUS "dapple-verbs is left out: it needs libibverbs and librdmacm from rdma-core 32 or later")
+  return()
+endif()
+
+add_library(dapple-verbs MODULE cma.cpp cma_wire.cpp completion_source.cpp data_path.cpp device.cpp hca.cpp
+  module.cpp port.cpp queue_pair.cpp scm.cpp scm_path.cpp scm_session.cpp scm_wire.cpp shared_queue.cpp tuning.cpp window.cpp
+  zone.cpp)
+dapple_private_library(dapple-verbs)
+target_link_libraries(dapple-verbs PRIVATE dapple PkgConfig::VERBS)

@@ -1,0 +1,494 @@
+// Connections through librdmacm. Queue pairs are ours, not the library's: they belong to this adapter's own
+// device context, and nothing changes their state behind our back.
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <unordered_map>
+
+#include "base/log.h"
+#include "base/network.h"
+#include "providers/verbs/cma_wire.h"
+#include "providers/verbs/device.h"
+#include "providers/verbs/queue_pair.h"
+
+namespace dapple::verbs {
+namespace {
+
+// A copy, since an identifier cannot be destroyed before its event has been acknowledged.
+struct Event {
+  explicit Event(const rdma_cm_event& event)
+      : type{event.event},
+        status{event.status},
+        id{event.id},
+        reads_in{event.param.conn.responder_resources},
+        reads_out{event.param.conn.initiator_depth},
+        size{event.param.conn.private_data != nullptr ? event.param.conn.private_data_len : size_t{0}} {
+    if (size != 0) std::memcpy(bytes.data(), event.param.conn.private_data, size);
+  }
+
+  [[nodiscard]] PrivateData data(size_t most = most_private_data) const noexcept {
+    return {bytes.data(), std::min(size, most)};
+  }
+
+  rdma_cm_event_type type;
+  int status;
+  rdma_cm_id* id;
+  // What the peer asks of this side.
+  uint8_t reads_in;
+  uint8_t reads_out;
+  size_t size;
+  std::array<std::byte, most_private_data> bytes{};
+};
+
+// What an identifier's context points at. [adapter]
+class Handler {
+ public:
+  virtual void handle(const Event& event) = 0;
+
+ protected:
+  ~Handler() = default;
+};
+
+Owned<rdma_cm_id> create_id(rdma_event_channel* channel, Handler* handler,
+                            rdma_port_space space = RDMA_PS_TCP) {
+  rdma_cm_id* id = nullptr;
+  if (rdma_create_id(channel, &id, handler, space) != 0)
+    throw_exhausted("rdma_create_id", errno, DAT_RESOURCE_TEP);
+  return Owned<rdma_cm_id>{id};
+}
+
+bool bind_to(rdma_cm_id* id, in_addr host, uint16_t port) noexcept {
+  sockaddr_in address = socket_address(host, port);
+  return rdma_bind_addr(id, reinterpret_cast<sockaddr*>(&address)) == 0;
+}
+
+// An identifier that is bound to the adapter's address, and so hears if its device is removed.
+struct Anchor {
+  Owned<rdma_event_channel> channel;
+  Owned<rdma_cm_id> id;
+  in_addr address{};
+
+  Anchor() : channel{rdma_create_event_channel()} {
+    if (!channel) {
+      const int cause = errno;
+      if (cause == EMFILE || cause == ENFILE || cause == ENOMEM)
+        throw_exhausted("rdma_create_event_channel", cause);
+      require_some_device();
+      throw Failure{bare(DAT_INTERNAL_ERROR), Step::device,
+                    "cannot open the RDMA connection manager: " + errno_text(cause),
+                    "load the rdma_ucm module, and check the rights of /dev/infiniband/rdma_cm"};
+    }
+    adopt_event_descriptor(channel->fd);
+  }
+
+  // The port that carries `host`, if any. Datagram ports are numbered apart, so this takes no qualifier.
+  std::optional<PortName> move_to(in_addr host) {
+    id = create_id(channel.get(), nullptr, RDMA_PS_UDP);
+    address = host;
+    if (!bind_to(id.get(), host, 0)) {
+      if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) throw_exhausted("rdma_bind_addr");
+      return std::nullopt;
+    }
+    if (id->verbs == nullptr) return std::nullopt;
+    return PortName{ibv_get_device_name(id->verbs->device), id->port_num};
+  }
+};
+
+class CmaDevice final : public VerbsDevice, Handler {
+ public:
+  CmaDevice(Host& host, const AdapterSpec& spec, Port port, Anchor anchor)
+      : VerbsDevice{host, spec, std::move(port), anchor.address},
+        anchor_{std::move(anchor)},
+        watch_{reactor(), anchor_.channel->fd, EPOLLIN, [this](uint32_t) { take_events(); }} {
+    describe_manager("CMA", anchor_.id->route.addr.addr.ibaddr.sgid);
+    description().max_request_data = cma::most_request_data;
+    description().max_accept_data = cma::most_accept_data;
+    description().max_reject_data = cma::most_reject_data;
+  }
+
+  std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) override;
+  std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
+                                PrivateData request) override;
+
+  Owned<rdma_cm_id> new_id(Handler* handler) const { return create_id(anchor_.channel.get(), handler); }
+
+  // Keeps an identifier until the peer has answered its disconnect, which the kernel repeats only meanwhile.
+  void linger(Owned<rdma_cm_id> id) noexcept {
+    id->context = static_cast<Handler*>(this);
+    try {
+      lingering_[id.get()].swap(id);
+    } catch (const std::bad_alloc&) {
+      log(Level::warning, "no memory to wait for the answer to a disconnect");
+    }
+  }
+
+ private:
+  void handle(const Event& event) override { lingering_.erase(event.id); }
+
+  void take_events() {
+    // Bounded, so that a storm of requests does not keep the adapter's mutex from the consumer.
+    for (int left = 32; left != 0; --left) {
+      rdma_cm_event* original = nullptr;
+      if (rdma_get_cm_event(anchor_.channel.get(), &original) != 0) return;
+      const Event event{*original};
+      rdma_ack_cm_event(original);
+      log(Level::debug, "%s, status %d", rdma_event_str(event.type), event.status);
+      if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) lose_device();
+      // A request's identifier starts with its listener's context.
+      if (event.id->context != nullptr) static_cast<Handler*>(event.id->context)->handle(event);
+    }
+  }
+
+  Anchor anchor_;
+  std::unordered_map<rdma_cm_id*, Owned<rdma_cm_id>> lingering_;
+  Watch watch_;
+};
+
+class CmaLink final : public QueuePair, Handler {
+ public:
+  CmaLink(CmaDevice& device, const LinkSpec& spec) : QueuePair{device, spec, IBV_QPT_RC}, device_{device} {
+    // Receives may be posted before there is a path, and it is the path that gives the real attributes.
+    ibv_qp_attr attributes{};
+    attributes.qp_state = IBV_QPS_INIT;
+    attributes.port_num = port().name.number;
+    modify(attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+  }
+
+  void connect(in_addr host, DAT_CONN_QUAL qualifier, PrivateData request) {
+    id_ = device_.new_id(this);
+    request_size_ = static_cast<uint8_t>(std::min(request.size(), request_.size()));
+    std::copy_n(request.begin(), request_size_, request_.begin());
+    remote_ = socket_address(host, cma::port_of(qualifier));
+    retries_ = port().tuning.address_resolution.retries;
+    if (uint8_t type = port().tuning.type_of_service;
+        type != 0 &&
+        rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &type, sizeof type) != 0) {
+      log(Level::warning, "DAPL_CM_TOS is not applied: %s", errno_text(errno).c_str());
+    }
+    if (!bind_to(id_.get(), device_.address(), 0)) return give_up("rdma_bind_addr", Ending::unreachable);
+    resolve_address();
+  }
+
+  // Takes the identifier unless it throws.
+  void accept(Owned<rdma_cm_id>& id, const Event& request, PrivateData reply) {
+    // As stock does: what the peer asked for, as far as the device allows.
+    rdma_conn_param answer = parameters(reply);
+    answer.responder_resources =
+        static_cast<uint8_t>(std::min<int>(request.reads_in, port().limits.max_qp_rd_atom));
+    answer.initiator_depth =
+        static_cast<uint8_t>(std::min<int>(request.reads_out, port().limits.max_qp_init_rd_atom));
+    const bool alive = get_ready(id.get(), &answer) && rdma_accept(id.get(), &answer) == 0;
+    const int cause = errno;
+    id_ = std::move(id);
+    id_->context = static_cast<Handler*>(this);
+    passive_ = true;
+    if (!alive) give_up("rdma_accept", Ending::closed, cause);
+  }
+
+  void peer_has_gone() noexcept { owner().ended(Ending::closed); }
+
+  [[nodiscard]] uint16_t local_port() const noexcept override {
+    return id_ ? ntohs(rdma_get_src_port(id_.get())) : 0;
+  }
+
+ private:
+  void handle(const Event& event) override {
+    try {
+      advance(event);
+    } catch (const Failure& failure) {
+      failure.log();
+      owner().ended(Ending::broken);
+    } catch (const std::bad_alloc&) {
+      owner().ended(Ending::broken);
+    }
+  }
+
+  void advance(const Event& event) {
+    const bool again = event.status == -ETIMEDOUT && retries_ > 1;
+    switch (event.type) {
+      case RDMA_CM_EVENT_ADDR_ERROR:
+        if (!again) return give_up("resolving the address", Ending::unreachable, -event.status);
+        --retries_;
+        return resolve_address();
+      case RDMA_CM_EVENT_ADDR_RESOLVED:
+        retries_ = port().tuning.route_resolution.retries;
+        return resolve_route();
+      case RDMA_CM_EVENT_ROUTE_ERROR:
+        if (!again) return give_up("resolving the route", Ending::unreachable, -event.status);
+        --retries_;
+        return resolve_route();
+      case RDMA_CM_EVENT_ROUTE_RESOLVED: return send_request();
+      case RDMA_CM_EVENT_CONNECT_RESPONSE:
+        if (!get_ready(id_.get(), nullptr) || rdma_establish(id_.get()) != 0) {
+          return give_up("rdma_establish", Ending::refused);
+        }
+        [[fallthrough]];
+      case RDMA_CM_EVENT_ESTABLISHED:
+        connected_ = true;
+        return owner().established(passive_ ? PrivateData{} : event.data(cma::most_accept_data));
+      case RDMA_CM_EVENT_REJECTED: {
+        if (passive_ || std::exchange(connected_, false)) return owner().ended(Ending::closed);
+        const cma::Rejection rejection = cma::read_rejection(event.status, event.data());
+        return owner().ended(rejection.ending, rejection.reason);
+      }
+      case RDMA_CM_EVENT_DISCONNECTED: peer_disconnected_ = true; return owner().ended(Ending::closed);
+      case RDMA_CM_EVENT_UNREACHABLE:
+      case RDMA_CM_EVENT_CONNECT_ERROR: return give_up("connecting", Ending::unreachable, -event.status);
+      case RDMA_CM_EVENT_DEVICE_REMOVAL: connected_ = false; return owner().ended(Ending::broken);
+      default: return;
+    }
+  }
+
+  void give_up(const char* step, Ending ending, int cause = errno) noexcept {
+    errno = cause;
+    log(Level::warning, "queue pair %u: %s: %m", number(), step);
+    owner().ended(ending);
+  }
+
+  void resolve_address() noexcept {
+    if (rdma_resolve_addr(id_.get(), nullptr, reinterpret_cast<sockaddr*>(&remote_),
+                          port().tuning.address_resolution.timeout_ms) != 0) {
+      give_up("rdma_resolve_addr", Ending::unreachable);
+    }
+  }
+
+  void resolve_route() noexcept {
+    if (rdma_resolve_route(id_.get(), port().tuning.route_resolution.timeout_ms) != 0) {
+      give_up("rdma_resolve_route", Ending::unreachable);
+    }
+  }
+
+  void send_request() {
+    rdma_conn_param request = parameters(std::span{request_}.first(request_size_));
+    if (!enter(id_.get(), IBV_QPS_INIT, nullptr) || rdma_connect(id_.get(), &request) != 0) {
+      give_up("rdma_connect", Ending::unreachable);
+    }
+  }
+
+  [[nodiscard]] rdma_conn_param parameters(PrivateData data) const noexcept {
+    return {.private_data = data.data(),
+            .private_data_len = static_cast<uint8_t>(data.size()),
+            .responder_resources = reads_in(),
+            .initiator_depth = reads_out(),
+            .flow_control = 1,
+            .retry_count = port().tuning.ack_retries,
+            .rnr_retry_count = port().tuning.rnr_retries,
+            .srq = draws_on_shared_queue() ? uint8_t{1} : uint8_t{0},
+            .qp_num = number()};
+  }
+
+  // These two return false if the handshake has meanwhile ended. `answer` is the passive side's.
+  bool get_ready(rdma_cm_id* id, const rdma_conn_param* answer) {
+    return enter(id, IBV_QPS_INIT, answer) && enter(id, IBV_QPS_RTR, answer) &&
+           enter(id, IBV_QPS_RTS, answer);
+  }
+
+  bool enter(rdma_cm_id* id, ibv_qp_state state, const rdma_conn_param* answer) {
+    ibv_qp_attr attributes{};
+    attributes.qp_state = state;
+    int mask = 0;
+    if (rdma_init_qp_attr(id, &attributes, &mask) != 0) return false;
+    if (answer != nullptr) {
+      attributes.max_dest_rd_atomic = answer->responder_resources;
+      attributes.max_rd_atomic = answer->initiator_depth;
+    }
+    // With a depth of zero a read would wait for ever, instead of being refused by the peer.
+    attributes.max_rd_atomic = std::max<uint8_t>(attributes.max_rd_atomic, 1);
+    // The kernel's choice makes a send that found no receive wait 655 ms.
+    attributes.min_rnr_timer = port().tuning.rnr_timer;
+    // Old kernels leave bits here that mean something only for Ethernet.
+    if (!port().is_ethernet()) mask &= ~0xe00000;
+    modify(attributes, mask);
+    return true;
+  }
+
+  void peer_has_sent() noexcept override {
+    if (id_ && !connected_) rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
+  }
+
+  // Destroying an identifier refuses or abandons a handshake, and answers a disconnect.
+  void hang_up() noexcept override {
+    if (id_ && connected_ && !peer_disconnected_ && rdma_disconnect(id_.get()) == 0)
+      device_.linger(std::move(id_));
+    id_.reset();
+  }
+
+  CmaDevice& device_;
+  Owned<rdma_cm_id> id_;
+  sockaddr_in remote_{};
+  std::array<std::byte, cma::most_request_data> request_{};
+  uint8_t request_size_ = 0;
+  unsigned retries_ = 0;
+  bool passive_ = false;
+  bool connected_ = false;
+  bool peer_disconnected_ = false;
+};
+
+class CmaRequest final : public Request, Handler {
+ public:
+  CmaRequest(CmaDevice& device, Owned<rdma_cm_id> id, const Event& event)
+      : device_{device}, id_{std::move(id)}, event_{event} {
+    id_->context = static_cast<Handler*>(this);
+    std::memcpy(&remote_, rdma_get_peer_addr(id_.get()), sizeof remote_);
+  }
+
+  [[nodiscard]] sockaddr_in remote_address() const noexcept override { return remote_; }
+  [[nodiscard]] PrivateData private_data() const noexcept override {
+    return event_.data(cma::most_request_data);
+  }
+
+  std::unique_ptr<Link> accept(const LinkSpec& spec, PrivateData reply) override {
+    auto link = std::make_unique<CmaLink>(device_, spec);
+    if (id_) {
+      link->accept(id_, event_, reply);
+    } else {
+      link->peer_has_gone();
+    }
+    return link;
+  }
+
+  void reject(PrivateData reason) noexcept override {
+    if (!id_) return;
+    std::array<std::byte, cma::reject_prefix.size() + cma::most_reject_data> data{};
+    auto* end = std::ranges::copy(cma::reject_prefix, data.begin()).out;
+    end = std::copy_n(reason.begin(), std::min<size_t>(reason.size(), cma::most_reject_data), end);
+    rdma_reject(id_.get(), data.data(), static_cast<uint8_t>(end - data.begin()));
+    id_.reset();
+  }
+
+ private:
+  void handle(const Event& event) override {
+    if (event.type != RDMA_CM_EVENT_ADDR_CHANGE) id_.reset();
+  }
+
+  CmaDevice& device_;
+  Owned<rdma_cm_id> id_;
+  Event event_;
+  sockaddr_in remote_{};
+};
+
+class CmaListener final : public Listener, Handler {
+ public:
+  CmaListener(CmaDevice& device, ListenerOwner& owner)
+      : device_{device}, owner_{owner}, id_{device.new_id(this)} {}
+
+  // Returns false if the port is not to be had.
+  bool start(uint16_t port) {
+    // A backlog of zero asks for the kernel's longest.
+    if (bind_to(id_.get(), device_.address(), port) && rdma_listen(id_.get(), 0) == 0) return true;
+    if (errno == EACCES) {
+      log(Level::warning, "only a privileged process may listen on port %u", port);
+    } else if (errno != EADDRINUSE && errno != EADDRNOTAVAIL) {
+      throw_exhausted("rdma_listen", errno, DAT_RESOURCE_DEVICE);
+    }
+    return false;
+  }
+
+ private:
+  void handle(const Event& event) override {
+    if (event.type != RDMA_CM_EVENT_CONNECT_REQUEST) return;
+    Owned<rdma_cm_id> id{event.id};
+    owner_.requested(std::make_unique<CmaRequest>(device_, std::move(id), event));
+  }
+
+  CmaDevice& device_;
+  ListenerOwner& owner_;
+  Owned<rdma_cm_id> id_;
+};
+
+std::unique_ptr<Listener> CmaDevice::listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) {
+  auto listener = std::make_unique<CmaListener>(*this, owner);
+  if (!listener->start(cma::port_of(qualifier))) return nullptr;
+  return listener;
+}
+
+std::unique_ptr<Link> CmaDevice::connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
+                                         PrivateData request) {
+  auto link = std::make_unique<CmaLink>(*this, spec);
+  link->connect(reachable(host), qualifier, request);
+  return link;
+}
+
+// ---- Finding the port ----
+
+// No other name is looked up, so a line for an absent interface never waits for a name server.
+std::optional<in_addr> address_if_own_host_name(const std::string& name) {
+  std::array<char, HOST_NAME_MAX + 1> own{};
+  if (gethostname(own.data(), own.size() - 1) != 0 || name != own.data()) return std::nullopt;
+  addrinfo wanted{};
+  wanted.ai_family = AF_INET;
+  addrinfo* found = nullptr;
+  if (getaddrinfo(name.c_str(), nullptr, &wanted, &found) != 0) return std::nullopt;
+  const in_addr address = reinterpret_cast<const sockaddr_in*>(found->ai_addr)->sin_addr;
+  freeaddrinfo(found);
+  return address;
+}
+
+InterfaceAddress interface_of(const std::string& instance) {
+  const std::vector<InterfaceAddress> all = interface_addresses();
+  auto found = std::ranges::find(all, instance, &InterfaceAddress::name);
+  if (found != all.end()) return *found;
+  if (if_nametoindex(instance.c_str()) != 0) {
+    throw Failure{bare(DAT_INVALID_ADDRESS), Step::address,
+                  "the interface " + instance + " has no IPv4 address",
+                  "give it one (ip address add), since librdmacm finds peers by address"};
+  }
+
+  std::optional<in_addr> address{std::in_place};
+  if (inet_pton(AF_INET, instance.c_str(), &*address) != 1) address = address_if_own_host_name(instance);
+  if (!address) {
+    throw Failure{bare(DAT_INVALID_ADDRESS), Step::device, "there is no network interface named " + instance,
+                  "name the interface of an RDMA port, as `rdma link` lists them"};
+  }
+  found = std::ranges::find(all, address->s_addr,
+                            [](const InterfaceAddress& entry) { return entry.address.s_addr; });
+  if (found != all.end()) return *found;
+  throw Failure{bare(DAT_INVALID_ADDRESS), Step::address, "no interface has the address " + to_text(*address),
+                "name the interface of an RDMA port, as `rdma link` lists them"};
+}
+
+std::unique_ptr<Device> open_first_port(Host& host, const AdapterSpec& spec, const Tuning& tuning) {
+  const std::vector<PortName> ports = active_ports();
+  const std::vector<InterfaceAddress> interfaces = interface_addresses();
+  Anchor anchor;
+  for (const PortName& port : ports) {
+    for (const InterfaceAddress& interface : interfaces) {
+      if (interface.up && !interface.loopback && anchor.move_to(interface.address) == port) {
+        return std::make_unique<CmaDevice>(host, spec, Port{port, tuning}, std::move(anchor));
+      }
+    }
+  }
+  throw Failure{bare(DAT_INVALID_ADDRESS), Step::address,
+                ports.front().text() + " is active, but its network interface has no IPv4 address",
+                "give it one (ip address add), since librdmacm finds peers by address"};
+}
+
+}  // namespace
+
+std::unique_ptr<Device> open_cma(Host& host, const AdapterSpec& spec, const std::string& instance) {
+  const Tuning tuning;
+  if (instance.empty()) return open_first_port(host, spec, tuning);
+
+  const InterfaceAddress interface = interface_of(instance);
+  if (!interface.up) {
+    throw Failure{error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE), Step::port,
+                  "the interface " + interface.name + " is down",
+                  "bring it up (ip link set " + interface.name + " up)"};
+  }
+  Anchor anchor;
+  const std::optional<PortName> port = anchor.move_to(interface.address);
+  if (!port) {
+    throw Failure{bare(DAT_INVALID_ADDRESS), Step::device,
+                  "the interface " + interface.name + " has no RDMA device",
+                  "name the interface of an RDMA port, as `rdma link` lists them"};
+  }
+  return std::make_unique<CmaDevice>(host, spec, Port{*port, tuning}, std::move(anchor));
+}
+
+}  // namespace dapple::verbs

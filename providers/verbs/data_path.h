@@ -1,0 +1,34 @@
+// The functions that post and poll, in the classic and the extended form. An adapter's row picks them.
+#pragma once
+
+#include <cstddef>
+
+#include "dapl/work.h"
+#include "providers/verbs/port.h"
+
+namespace dapple::verbs {
+
+class CompletionSource;
+class QueuePair;
+
+static_assert(sizeof(Segment) == sizeof(ibv_sge) &&
+              offsetof(Segment, virtual_address) == offsetof(ibv_sge, addr) &&
+              offsetof(Segment, segment_length) == offsetof(ibv_sge, length) &&
+              offsetof(Segment, lmr_context) == offsetof(ibv_sge, lkey));
+
+// Drivers only read the list.
+inline ibv_sge* scatter_list(const Work& work) noexcept {
+  return reinterpret_cast<ibv_sge*>(const_cast<Segment*>(work.segments().data()));
+}
+
+// Reports one batch, and returns whether the CQ may hold more.
+using PollFunction = bool (*)(CompletionSource& source, ibv_cq* cq) noexcept;
+// Gives the device the next request. Returns an errno value.
+using PostFunction = int (*)(QueuePair& pair, const Work& work) noexcept;
+
+PollFunction poll_function(Calls calls, const Quirks& quirks) noexcept;
+PostFunction post_function(Calls calls, const Quirks& quirks) noexcept;
+
+inline constexpr uint32_t datagram_key = 0x78654321;
+
+}  // namespace dapple::verbs

@@ -1,0 +1,47 @@
+// What differs between families of adapters, beyond what a device reports about itself.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace dapple::verbs {
+
+enum class Calls { classic, extended };
+
+// Which features to use, and through which calls. Any row is safe on a device that has its features.
+struct Hca {
+  std::string_view name;
+  uint32_t inline_limit = 0;
+  ibv_mtu mtu_cap = IBV_MTU_4096;
+  bool resizes_cq = false;   // Otherwise an EVD grows by another CQ.
+  bool resizes_srq = false;  // Otherwise the core holds back what does not fit.
+  bool srq_limit = false;    // Otherwise the core counts.
+  bool windows = false;      // Otherwise a bind is a second registration.
+  bool atomics = false;
+  Calls posting = Calls::classic;
+  Calls polling = Calls::classic;
+};
+
+// How a driver departs from the usual. These follow the real device, whichever row is forced.
+struct Quirks {
+  bool posts_by_system_call = false;  // So posting is a cancellation point.
+  bool no_last_wqe_event = false;
+  bool unchecked_window_bounds = false;  // A window opens the whole of its region.
+  bool next_poll_ends_batch = false;     // An ibv_next_poll that finds nothing also does ibv_end_poll's work.
+  bool vague_local_errors = false;       // Length and protection faults are reported as something else.
+};
+
+struct Family {
+  Hca hca;
+  Quirks quirks;
+};
+
+std::span<const Family> families() noexcept;
+
+// The generic family if no other matches.
+const Family& identify(uint32_t vendor_id, uint32_t part_id) noexcept;
+
+}  // namespace dapple::verbs

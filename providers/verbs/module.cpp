@@ -1,0 +1,36 @@
+// The plug-in's entry point.
+#include "dapl/module.h"
+
+#include <charconv>
+
+#include "base/export.h"
+#include "providers/verbs/device.h"
+
+namespace dapple::verbs {
+namespace {
+
+// Instance data is "DEVICE PORT". For librdmacm the device is a network interface and the port is unused.
+std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
+  const std::string& data = spec.instance_data;
+  const size_t blank = data.find(' ');
+  const std::string instance = data.substr(0, blank);
+  if (spec.variant != "scm") return open_cma(host, spec, instance);
+
+  uint8_t port = 1;
+  if (blank != std::string::npos) {
+    const char* end = data.data() + data.size();
+    const auto [stop, problem] = std::from_chars(data.data() + blank + 1, end, port);
+    if (problem != std::errc{} || stop != end) {
+      throw Failure{error(DAT_INVALID_PARAMETER), Step::line,
+                    "the instance data \"" + data + "\" has no port number",
+                    "write a device and a port, as in \"mlx5_0 1\""};
+    }
+  }
+  return open_scm(host, spec, instance, port);
+}
+
+}  // namespace
+}  // namespace dapple::verbs
+
+extern "C" DAPPLE_EXPORT const dapple::TransportModule dapple_transport_module{dapple::module_version,
+                                                                               dapple::verbs::open};

@@ -1,0 +1,420 @@
+#include "providers/verbs/queue_pair.h"
+
+#include <algorithm>
+
+#include "base/cancellation.h"
+#include "base/log.h"
+#include "providers/verbs/device.h"
+#include "providers/verbs/shared_queue.h"
+
+namespace dapple::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Beyond the requests: one marker, and another when halting.
+constexpr uint32_t spare_slots = 2;
+// A longer send queue would only cost pinned memory.
+constexpr uint32_t longest_send_queue = 4096;
+constexpr uint32_t longest_signal_interval = 32;
+
+// For steps that the device takes by itself, in microseconds unless it has failed.
+template <class Step>
+bool await_device(Step step, Clock::duration patience = 2s) noexcept {
+  const Clock::time_point deadline = Clock::now() + patience;
+  for (Backoff backoff; !step(); backoff.wait()) {
+    if (Clock::now() > deadline) return step();
+  }
+  return true;
+}
+
+DAT_DTO_COMPLETION_STATUS status_of(ibv_wc_status status, bool receive, const Quirks& quirks) noexcept {
+  if (quirks.vague_local_errors) {
+    if (status == IBV_WC_LOC_QP_OP_ERR) return DAT_DTO_ERR_LOCAL_PROTECTION;
+    if (status == IBV_WC_REM_INV_REQ_ERR && receive) return DAT_DTO_ERR_LOCAL_LENGTH;
+  }
+  switch (status) {
+    case IBV_WC_WR_FLUSH_ERR: return DAT_DTO_ERR_FLUSHED;
+    case IBV_WC_LOC_LEN_ERR: return DAT_DTO_ERR_LOCAL_LENGTH;
+    case IBV_WC_LOC_PROT_ERR: return DAT_DTO_ERR_LOCAL_PROTECTION;
+    case IBV_WC_MW_BIND_ERR: return DAT_RMR_OPERATION_FAILED;
+    case IBV_WC_BAD_RESP_ERR: return DAT_DTO_ERR_BAD_RESPONSE;
+    // At the target of a refused write with immediate data, the receive is not at fault.
+    case IBV_WC_LOC_ACCESS_ERR:
+    case IBV_WC_REM_ACCESS_ERR: return receive ? DAT_DTO_ERR_FLUSHED : DAT_DTO_ERR_REMOTE_ACCESS;
+    case IBV_WC_REM_INV_REQ_ERR:
+    case IBV_WC_REM_OP_ERR:
+    case IBV_WC_REM_ABORT_ERR: return DAT_DTO_ERR_REMOTE_RESPONDER;
+    case IBV_WC_RETRY_EXC_ERR:
+    case IBV_WC_RESP_TIMEOUT_ERR: return DAT_DTO_ERR_TRANSPORT;
+    case IBV_WC_RNR_RETRY_EXC_ERR: return DAT_DTO_ERR_RECEIVER_NOT_READY;
+    default: return DAT_DTO_ERR_LOCAL_EP;
+  }
+}
+
+uint8_t read_depth(uint32_t wanted, int device_limit) noexcept {
+  return static_cast<uint8_t>(std::min({std::max(wanted, 1U), static_cast<uint32_t>(device_limit), 254U}));
+}
+
+}  // namespace
+
+// ---- Making and ending ----
+
+QueuePair::QueuePair(VerbsDevice& device, const LinkSpec& spec, ibv_qp_type type)
+    : request_{{spec.requests, static_cast<CompletionSource&>(spec.request_source)}},
+      receive_{{spec.receives, static_cast<CompletionSource&>(spec.receive_source)}},
+      domain_{static_cast<Domain&>(spec.zone)},
+      device_{device},
+      owner_{spec.owner},
+      reads_in_{read_depth(spec.reads_in, port().limits.max_qp_rd_atom)},
+      reads_out_{read_depth(spec.reads_out, port().limits.max_qp_init_rd_atom)} {
+  request_.issued = request_.signalled = request_.queue.posted();
+  receive_.issued = receive_.queue.finished();
+  receive_.shared = static_cast<SharedReceives*>(spec.shared);
+  receive_.op = type == IBV_QPT_UD ? Op::datagram : Op::send;
+  try {
+    create(type);
+  } catch (...) {
+    release();
+    throw;
+  }
+}
+
+void QueuePair::create(ibv_qp_type type) {
+  const auto longest = static_cast<uint32_t>(std::min(port().limits.max_qp_wr, port().limits.max_cqe));
+  request_.depth =
+      std::clamp(request_.queue.depth(), 1U, std::min(longest - spare_slots, longest_send_queue));
+  request_.direct_depth = request_.depth;
+  // There is no marker for datagrams.
+  if (type == IBV_QPT_RC)
+    request_.signal_interval = std::clamp(request_.depth / 4, 1U, longest_signal_interval);
+
+  ibv_qp_init_attr_ex wish{};
+  wish.qp_context = this;
+  wish.qp_type = type;
+  wish.comp_mask = IBV_QP_INIT_ATTR_PD;
+  wish.pd = domain_.pd();
+  wish.cap.max_send_wr = request_.depth + spare_slots;
+  wish.cap.max_send_sge = std::max(request_.queue.max_segments(), 1U);
+  request_.room = &request_.source.reserve(wish.cap.max_send_wr);
+  wish.send_cq = request_.room->cq.get();
+  if (receive_.shared != nullptr) {
+    wish.srq = receive_.shared->srq();
+    wish.recv_cq = receive_.shared->join(receive_.source);
+    joined_ = true;
+  } else {
+    wish.cap.max_recv_wr = receive_.depth = std::clamp(receive_.queue.depth(), 1U, longest);
+    wish.cap.max_recv_sge = std::max(receive_.queue.max_segments(), 1U);
+    receive_.room = &receive_.source.reserve(receive_.depth);
+    wish.recv_cq = receive_.room->cq.get();
+  }
+
+  // No call reports the inline size that a device allows, so ask for less until it agrees.
+  Calls calls = type == IBV_QPT_RC ? port().hca.posting : Calls::classic;
+  request_.inline_size = std::min(port().tuning.max_inline, port().hca.inline_limit);
+  while (true) {
+    ibv_qp_init_attr_ex attributes = wish;
+    attributes.cap.max_inline_data = request_.inline_size;
+    if (calls == Calls::extended) {
+      attributes.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+      // The driver sizes the queue from these, so they include what is posted in the classic way.
+      attributes.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ |
+                                  IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND_WITH_INV;
+      if (port().hca.windows) attributes.send_ops_flags |= IBV_QP_EX_WITH_BIND_MW;
+      if (port().hca.atomics) {
+        attributes.send_ops_flags |= IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP;
+      }
+    }
+    qp_.reset(ibv_create_qp_ex(port().context.get(), &attributes));
+    if (qp_) {
+      request_.inline_size = std::min(request_.inline_size, attributes.cap.max_inline_data);
+      break;
+    }
+    if (errno == EOPNOTSUPP && calls == Calls::extended) {
+      calls = Calls::classic;
+    } else if (errno == EINVAL && request_.inline_size != 0) {
+      request_.inline_size /= 2;
+    } else {
+      throw_exhausted("ibv_create_qp", errno, DAT_RESOURCE_TEP);
+    }
+  }
+  number_ = qp_->qp_num;
+  request_.post = post_function(calls, port().quirks);
+  if (calls == Calls::extended) request_.builder = ibv_qp_to_qp_ex(qp_.get());
+
+  request_.id = WorkId::make(WorkId::request, request_.source.attach(*this, true));
+  request_.attached = true;
+  receive_.id = WorkId::make(WorkId::receive, receive_.source.attach(*this, false));
+  receive_.attached = true;
+  if (joined_) receive_.source.attach_sharer(number_, *this);
+  log(Level::debug, "made queue pair %u: %u requests, %u receives, %u bytes inline, posted with the %s calls",
+      number_, request_.depth, receive_.depth, request_.inline_size,
+      calls == Calls::extended ? "extended" : "classic");
+}
+
+QueuePair::~QueuePair() { release(); }
+
+void QueuePair::release() noexcept {
+  if (request_.attached) request_.source.detach(WorkId{request_.id}.slot(), true);
+  if (receive_.attached) receive_.source.detach(WorkId{receive_.id}.slot(), false);
+  if (receive_.attached && joined_) receive_.source.detach_sharer(number_);
+  qp_.reset();
+  if (request_.room != nullptr) CompletionSource::release(*request_.room, request_.depth + spare_slots);
+  if (receive_.room != nullptr) CompletionSource::release(*receive_.room, receive_.depth);
+  if (joined_) receive_.shared->leave(receive_.source);
+}
+
+void QueuePair::modify(ibv_qp_attr& attributes, int mask) {
+  const bool was_reset = qp_->state == IBV_QPS_RESET;
+  if (const int cause = ibv_modify_qp(qp_.get(), &attributes, mask)) {
+    throw_exhausted("ibv_modify_qp to state " + std::to_string(attributes.qp_state), cause, DAT_RESOURCE_TEP);
+  }
+  if (was_reset && receive_.shared == nullptr) issue_receives();
+}
+
+void QueuePair::halt() noexcept {
+  if (!qp_) return;
+  halting_ = true;
+  unlink();
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_ERR;
+  if (ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) == 0) settle();
+  hang_up();
+
+  // Some drivers discard a queue pair's completions along with it, and others leave them in the CQ.
+  request_.source.collect();
+  receive_.source.collect();
+  if (has_windows_) domain_.grants().revoke_all(*this);
+  qp_.reset();
+  request_.source.collect();
+  receive_.source.collect();
+}
+
+// Waits until the device has said how far it got.
+void QueuePair::settle() noexcept {
+  RequestSide& side = request_;
+  // The first request to be flushed, or else the marker, shows that those before it succeeded.
+  if (!side.stopped && side.signalled != side.issued) post_marker();
+  await_device([&] {
+    side.source.collect();
+    return side.stopped || side.queue.finished() == side.issued;
+  });
+
+  // A shared buffer that the queue pair has taken would otherwise be lost with it.
+  if (joined_ && !port().quirks.no_last_wqe_event && !port().is_iwarp()) {
+    await_device(
+        [&] {
+          device_.take_async_events();
+          return last_receive_taken_;
+        },
+        100ms);
+  }
+}
+
+void QueuePair::on_async_event(ibv_event_type type) noexcept {
+  if (type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+    last_receive_taken_ = true;
+  } else if (type == IBV_EVENT_COMM_EST) {
+    if (!halting_) peer_has_sent();
+  } else {
+    log(Level::error, "queue pair %u: %s", number_, ibv_event_type_str(type));
+    if (!halting_) owner_.ended(Ending::broken);
+  }
+}
+
+void QueuePair::failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept {
+  const bool receive = id.kind() == WorkId::receive || id.kind() == WorkId::shared_receive;
+  const bool first = !(receive ? receive_.stopped : request_.stopped);
+  const DAT_DTO_COMPLETION_STATUS result = status_of(status, receive, port().quirks);
+  if (first && status != IBV_WC_WR_FLUSH_ERR) {
+    log(Level::error, "queue pair %u: a %s failed: %s (vendor syndrome %#x)", number_,
+        receive ? "receive" : "request", ibv_wc_status_str(status), syndrome);
+  }
+  if (!first) return;
+
+  if (receive) {
+    receive_.stopped = true;
+    if (result != DAT_DTO_ERR_FLUSHED) receive_.queue.fail(result);
+  } else {
+    finish_requests_before(id.number());
+    stop_requests(id.kind() == WorkId::marker ? DAT_DTO_ERR_FLUSHED : result);
+  }
+  // An iWARP device flushes by itself when the peer disconnects, and the connection manager then says so.
+  if (!halting_ && !(status == IBV_WC_WR_FLUSH_ERR && port().is_iwarp())) owner_.ended(Ending::broken);
+}
+
+// ---- Requests ----
+
+void QueuePair::stop_requests(DAT_DTO_COMPLETION_STATUS status) noexcept {
+  request_.stopped = true;
+  request_.direct_depth = 0;
+  if (status != DAT_DTO_ERR_FLUSHED) request_.queue.fail(status);
+}
+
+void QueuePair::start_held_request() noexcept {
+  request_.direct_depth = 0;
+  request_.source.collect();
+  resume();
+}
+
+void QueuePair::resume() noexcept {
+  const NoCancellation no_cancellation;
+  RequestSide& side = request_;
+  while (!side.stopped && side.issued != side.queue.posted()) {
+    if (!issue(side.queue[side.issued])) {
+      if (side.issued - side.queue.finished() < side.depth) expedite();
+      return side.source.stall(*this);
+    }
+  }
+  unlink();
+  if (side.stopped) return;
+  side.direct_depth = side.depth;
+  side.source.tend();
+  if (side.expediting) expedite();
+}
+
+// Returns false if the work must wait for earlier work.
+bool QueuePair::issue(const Work& work) noexcept {
+  RequestSide& side = request_;
+  const uint32_t in_device = side.issued - side.queue.finished();
+  if (in_device >= side.depth) return false;
+  if (work.op == Op::bind) {
+    if (in_device != 0 || side.marking) return false;
+    bind(*work.binding);
+    return true;
+  }
+
+  const Sequence signalled = side.signalled;
+  const int cause = side.post(*this, work);
+  if (cause == 0) {
+    ++side.issued;
+    return true;
+  }
+  // Failures are reported in order.
+  side.signalled = signalled;
+  if (in_device != 0) return false;
+  log(Level::error, "queue pair %u: the driver refused a request with error %d", number_, cause);
+  const bool misaligned =
+      (work.op == Op::fetch_add || work.op == Op::compare_swap) && work.remote_address % 8 != 0;
+  stop_requests(misaligned ? DAT_DTO_ERR_REMOTE_RESPONDER : DAT_DTO_ERR_LOCAL_EP);
+  return true;
+}
+
+// A bind has the send queue to itself and finishes here, so that no window or region is ever freed while the
+// device still has a bind for it.
+void QueuePair::bind(const Binding& binding) noexcept {
+  RequestSide& side = request_;
+  if (auto* window = static_cast<MemoryWindow*>(binding.window)) {
+    const MemoryWindow::Step step = window->begin(binding, *this);
+    if (step.mw != nullptr) {
+      has_windows_ = true;
+      side.binding = true;
+      const bool answered = post_bind(step, binding.key) && await_device([&] {
+                              side.source.collect();
+                              return !side.binding || side.stopped;
+                            });
+      if (!answered) stop_requests(DAT_RMR_OPERATION_FAILED);
+      if (side.stopped) return;
+    }
+    window->commit(binding);
+  }
+  side.signalled = ++side.issued;
+  side.queue.finish_request();
+}
+
+bool QueuePair::post_bind(const MemoryWindow::Step& step, uint32_t key) noexcept {
+  const uint64_t id = WorkId::make(WorkId::bind, WorkId{request_.id}.slot(), request_.issued);
+  if (step.mw->type == IBV_MW_TYPE_1) {
+    ibv_mw_bind request{.wr_id = id, .send_flags = IBV_SEND_SIGNALED, .bind_info = step.target};
+    return ibv_bind_mw(qp_.get(), step.mw, &request) == 0 && step.mw->rkey == key;
+  }
+  ibv_send_wr request{};
+  request.wr_id = id;
+  request.opcode = IBV_WR_BIND_MW;
+  request.send_flags = IBV_SEND_SIGNALED;
+  request.bind_mw = {.mw = step.mw, .rkey = key, .bind_info = step.target};
+  ibv_send_wr* refused = nullptr;
+  return ibv_post_send(qp_.get(), &request, &refused) == 0;
+}
+
+// A write of no bytes needs no key, and the peer's consumer does not see it.
+bool QueuePair::post_marker() noexcept {
+  const NoCancellation no_cancellation;
+  ibv_send_wr request{};
+  request.wr_id = WorkId::make(WorkId::marker, WorkId{request_.id}.slot(), request_.issued);
+  request.opcode = IBV_WR_RDMA_WRITE;
+  request.send_flags = IBV_SEND_SIGNALED;
+  ibv_send_wr* refused = nullptr;
+  if (ibv_post_send(qp_.get(), &request, &refused) != 0) return false;
+  request_.signalled = request_.issued;
+  request_.marking = true;
+  return true;
+}
+
+void QueuePair::expedite() noexcept {
+  RequestSide& side = request_;
+  if (side.stopped || halting_) return;
+  if (side.signalled != side.issued && !side.marking) post_marker();
+  side.expediting = side.signalled != side.queue.posted();
+}
+
+void QueuePair::own_work_finished(WorkId id) noexcept {
+  if (id.kind() == WorkId::bind) {
+    request_.binding = false;
+    return;
+  }
+  request_.marking = false;
+  finish_requests_before(id.number());
+  // The next marker waits until the CQ is no longer being read.
+  if (request_.expediting && !halting_) request_.source.stall(*this);
+}
+
+Need QueuePair::tend(const CompletionSource& source) noexcept {
+  const auto need_of = [](Side& side, bool holding) {
+    const bool moving = std::exchange(side.last_seen, side.queue.finished()) != side.queue.finished();
+    return holding && moving ? Need::prompt_look : Need::look;
+  };
+  Need need = Need::nothing;
+  if (&source == &receive_.source && receive_.holding && !receive_.stopped) need = need_of(receive_, true);
+  if (&source == &request_.source && request_.queue.outstanding() != 0 && !request_.stopped) {
+    if (request_.last_seen == request_.queue.finished()) expedite();
+    need = std::max(need, need_of(request_, is_linked()));
+  }
+  return need;
+}
+
+// ---- Receives ----
+
+void QueuePair::issue_receives() noexcept {
+  ReceiveSide& side = receive_;
+  while (side.issued != side.queue.posted() && side.issued - side.queue.finished() < side.depth) {
+    start_receive(side.queue[side.issued]);
+  }
+  const bool held = std::exchange(side.holding, side.issued != side.queue.posted());
+  if (side.holding && !held) side.source.tend_soon();
+}
+
+void QueuePair::receive_refused(int cause) noexcept {
+  log(Level::error, "queue pair %u: the driver refused a receive with error %d", number_, cause);
+  owner_.ended(Ending::broken);
+}
+
+bool QueuePair::claim(uint32_t token) noexcept {
+  receive_.shared->taken();
+  return receive_.queue.claim_shared(token);
+}
+
+void QueuePair::deliver_unusual(Arrival arrival, unsigned flags, uint32_t value) noexcept {
+  if ((flags & IBV_WC_WITH_INV) != 0) {
+    arrival.op = Op::send_invalidate;
+    arrival.value = value;
+    domain_.grants().revoke(value);
+  } else if ((flags & IBV_WC_WITH_IMM) != 0 && arrival.op == Op::send) {
+    arrival.op = Op::write_immediate;
+    arrival.value = value;  // Stock does not swap its bytes either.
+  }
+  receive_.queue.finish_receive(arrival);
+  if (receive_.holding && !halting_) issue_receives();
+}
+
+}  // namespace dapple::verbs

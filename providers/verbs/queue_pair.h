@@ -1,0 +1,129 @@
+// A link's queue pair. The two connection managers derive from it and bring it to life.
+#pragma once
+
+#include "base/cpu.h"
+#include "dapl/transport.h"
+#include "providers/verbs/completion_source.h"
+#include "providers/verbs/work_id.h"
+#include "providers/verbs/zone.h"
+
+namespace dapple::verbs {
+
+class SharedReceives;
+class VerbsDevice;
+
+// What a queue pair wants of the progress thread.
+enum class Need { nothing, look, prompt_look };
+
+// The core's queues may be deeper than the device's. What does not fit is held there and issued in order.
+class QueuePair : public Link, public StalledHook {
+ public:
+  ~QueuePair() override;
+
+  void start_request(const Work& work) noexcept final;
+  void start_receive(const Work& work) noexcept final;
+  void expedite() noexcept final;
+  void halt() noexcept final;
+
+  // [queue] Issues held requests as far as it can.
+  void resume() noexcept;
+  // [queue] `source` has just been drained by the progress thread.
+  Need tend(const CompletionSource& source) noexcept;
+
+  // [adapter]
+  void on_async_event(ibv_event_type type) noexcept;
+
+  [[nodiscard]] uint32_t number() const noexcept { return number_; }
+  [[nodiscard]] bool draws_on_shared_queue() const noexcept { return receive_.shared != nullptr; }
+
+ protected:
+  // The queue pair starts in the reset state.
+  QueuePair(VerbsDevice& device, const LinkSpec& spec, ibv_qp_type type);
+
+  // Throws a Failure. Entering the initial state takes up the receives that were posted earlier.
+  void modify(ibv_qp_attr& attributes, int mask);
+  // [all] Tells the peer, after the queue pair has stopped.
+  virtual void hang_up() noexcept = 0;
+  // [adapter] Data has arrived before the end of the handshake.
+  virtual void peer_has_sent() noexcept {}
+
+  [[nodiscard]] LinkOwner& owner() const noexcept { return owner_; }
+  [[nodiscard]] Domain& domain() const noexcept { return domain_; }
+  [[nodiscard]] const Port& port() const noexcept { return domain_.port(); }
+  // Never zero: clients leave these at zero and then use atomics, which count against them.
+  [[nodiscard]] uint8_t reads_in() const noexcept { return reads_in_; }
+  [[nodiscard]] uint8_t reads_out() const noexcept { return reads_out_; }
+
+ private:
+  friend struct DataPath;
+
+  // Each side is under its own EVD's lock.
+  struct Side {
+    WorkQueue& queue;
+    CompletionSource& source;
+    uint64_t id = 0;      // A WorkId without its number.
+    Sequence issued = 0;  // Work before this has been given to the device.
+    uint32_t depth = 0;   // Of the device's queue.
+    bool attached = false;
+    bool stopped = false;  // The device has reported a failure, so the rest is the core's to flush.
+    CompletionSource::Queue* room = nullptr;
+    Sequence last_seen = 0;  // What had finished when the progress thread last looked.
+  };
+
+  struct alignas(cache_line) RequestSide : Side {
+    PostFunction post = nullptr;
+    ibv_qp_ex* builder = nullptr;
+    uint32_t direct_depth = 0;  // `depth`, or zero while requests are held.
+    uint32_t inline_size = 0;
+    uint32_t signal_interval = 1;
+    Sequence signalled = 0;  // Work before this will be reported without a marker.
+    bool marking = false;    // A marker is in the device.
+    bool expediting = false;
+    bool binding = false;
+  };
+
+  struct alignas(cache_line) ReceiveSide : Side {
+    SharedReceives* shared = nullptr;
+    Op op = Op::send;
+    bool holding = false;
+  };
+
+  void create(ibv_qp_type type);
+  void release() noexcept;
+
+  void finish_requests_before(Sequence end) noexcept {
+    WorkQueue& queue = request_.queue;
+    while (static_cast<int32_t>(end - queue.finished()) > 0) queue.finish_request();
+  }
+  void start_held_request() noexcept;
+  bool issue(const Work& work) noexcept;
+  void bind(const Binding& binding) noexcept;
+  bool post_bind(const MemoryWindow::Step& step, uint32_t key) noexcept;
+  bool post_marker() noexcept;
+  void own_work_finished(WorkId id) noexcept;
+  void stop_requests(DAT_DTO_COMPLETION_STATUS status) noexcept;
+
+  void issue_receives() noexcept;
+  bool claim(uint32_t token) noexcept;
+  void deliver_unusual(Arrival arrival, unsigned flags, uint32_t value) noexcept;
+  void receive_refused(int cause) noexcept;
+
+  void failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept;
+  void settle() noexcept;
+
+  RequestSide request_;
+  ReceiveSide receive_;
+  Owned<ibv_qp> qp_;
+  Domain& domain_;
+  VerbsDevice& device_;
+  LinkOwner& owner_;
+  uint32_t number_ = 0;
+  uint8_t reads_in_;
+  uint8_t reads_out_;
+  bool joined_ = false;
+  bool has_windows_ = false;
+  bool halting_ = false;
+  bool last_receive_taken_ = false;
+};
+
+}  // namespace dapple::verbs

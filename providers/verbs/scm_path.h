@@ -1,0 +1,36 @@
+// Addressing without a connection manager's help: which GID to use, and the path to a peer.
+#pragma once
+
+#include "providers/verbs/port.h"
+#include "providers/verbs/scm_wire.h"
+
+namespace dapple::verbs::scm {
+
+// Stock always sends from a port's first GID, which on RoCE is link-local and cannot be routed. So a request
+// names that GID and offers a better one. A stock peer answers the first, and Dapple the second.
+class Paths {
+ public:
+  // Throws a Failure if the port has no usable GID, or lacks the partition.
+  Paths(const Port& port, in_addr address);
+
+  [[nodiscard]] const ibv_gid& best_gid() const noexcept { return best_.gid; }
+  [[nodiscard]] uint16_t partition_index() const noexcept { return partition_index_; }
+
+  // Both fill in how this port is reached.
+  void describe_in_request(Message& request) const noexcept;
+  void describe_in_reply(Message& reply, const Message& request) const noexcept;
+
+  [[nodiscard]] ibv_ah_attr route_to(const Message& peer) const noexcept;
+  [[nodiscard]] ibv_mtu mtu_to(const Message& peer) const noexcept;
+
+ private:
+  [[nodiscard]] const Gid& gid_of(const Message& peer) const noexcept;
+  [[nodiscard]] const ibv_gid_entry& local_for(const Gid& remote) const noexcept;
+
+  const Port& port_;
+  ibv_gid_entry first_{};
+  ibv_gid_entry best_{};
+  uint16_t partition_index_ = 0;
+};
+
+}  // namespace dapple::verbs::scm

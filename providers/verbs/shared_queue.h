@@ -1,0 +1,48 @@
+// A device's shared receive queue.
+#pragma once
+
+#include <atomic>
+#include <list>
+
+#include "dapl/transport.h"
+#include "providers/verbs/completion_source.h"
+
+namespace dapple::verbs {
+
+class SharedReceives final : public SharedQueue {
+ public:
+  SharedReceives(const Port& port, ibv_pd* pd, uint32_t depth, uint32_t max_segments);
+
+  bool offer(const Work& receive, uint32_t token) noexcept override;
+  void grow(uint32_t depth) noexcept override;
+  bool arm_limit(uint32_t limit) noexcept override;
+
+  // [all] Any one link may consume every buffer, so each source keeps room for them all, once.
+  ibv_cq* join(CompletionSource& source);
+  void leave(CompletionSource& source) noexcept;
+
+  // [queue] A buffer's completion has left its CQ.
+  void taken() noexcept { in_device_.fetch_sub(1, std::memory_order_relaxed); }
+
+  [[nodiscard]] ibv_srq* srq() const noexcept { return srq_.get(); }
+
+ private:
+  struct Member {
+    CompletionSource* source;
+    CompletionSource::Queue* queue;
+    uint32_t reserved;
+    uint32_t links;
+  };
+
+  const Port& port_;
+  Owned<ibv_srq> srq_;
+  std::atomic<uint32_t> capacity_;
+  std::atomic<uint32_t> in_device_{0};
+  uint32_t depth_;  // The core's, which may be more than the capacity.
+  std::list<Member> members_;
+};
+
+// The most buffers that the device can hold in one shared queue.
+uint32_t shared_capacity(const Port& port) noexcept;
+
+}  // namespace dapple::verbs
