@@ -1,0 +1,83 @@
+// The dapple-net adapter, and the plug-in's entry point.
+#include "base/export.h"
+#include "base/settings.h"
+#include "dapl/module.h"
+#include "dapl/transport.h"
+#include "providers/fabric/engine.h"
+#include "providers/fabric/interface.h"
+#include "providers/fabric/link.h"
+#include "providers/fabric/listener.h"
+#include "providers/fabric/memory.h"
+
+namespace dapple::fabric {
+namespace {
+
+std::chrono::seconds silence_limit() {
+  return std::chrono::seconds{number_setting("DAPPLE_NET_TIMEOUT", 3, 600).value_or(25)};
+}
+
+DeviceInfo describe(const InterfaceAddress& interface, const Provider& provider) {
+  DeviceInfo info;
+  info.name = interface.name;
+  info.vendor = provider.description();
+  info.address = socket_address(interface.address);
+
+  info.max_endpoints = info.max_evds = info.max_zones = info.max_shared_queues = 1U << 20;
+  info.max_evd_length = 1U << 22;
+  info.max_regions = info.max_windows = 1U << 24;
+  info.max_region_size = uint64_t{1} << 47;
+  info.max_queue_depth = info.max_shared_depth = 1U << 16;
+  info.max_segments = info.max_read_segments = most_segments;
+  info.max_message_size = 1U << 31;
+  info.max_reads_in = info.max_reads_out = most_unanswered;
+  info.max_request_data = info.max_accept_data = info.max_reject_data = most_greeting_data;
+  info.mtu = most_inline;
+  info.one_link_windows = info.invalidation = info.atomics = info.immediate_data = info.zero_based = true;
+  return info;
+}
+
+class NetDevice final : public Device {
+ public:
+  NetDevice(Host& host, const InterfaceAddress& interface, std::chrono::seconds silence_limit)
+      : provider_{interface.address},
+        info_{describe(interface, provider_)},
+        engine_{host.reactor(), provider_},
+        services_{host.reactor(), provider_, engine_, silence_limit},
+        listeners_{services_} {}
+
+  [[nodiscard]] const DeviceInfo& info() const noexcept override { return info_; }
+
+  std::unique_ptr<Zone> create_zone() override { return std::make_unique<NetZone>(engine_); }
+
+  std::unique_ptr<Source> create_source(Lock& lock, uint32_t /*length*/) override {
+    return std::make_unique<NetSource>(engine_, lock);
+  }
+
+  std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) override {
+    return listeners_.listen(qualifier, owner);
+  }
+
+  std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
+                                PrivateData request) override {
+    auto link = std::make_unique<NetLink>(services_, spec);
+    link->connect(host, qualifier, request);
+    return link;
+  }
+
+ private:
+  Provider provider_;
+  DeviceInfo info_;
+  Engine engine_;
+  Services services_;
+  Listeners listeners_;
+};
+
+std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
+  return std::make_unique<NetDevice>(host, choose_interface(spec.instance_data), silence_limit());
+}
+
+}  // namespace
+}  // namespace dapple::fabric
+
+extern "C" DAPPLE_EXPORT const dapple::TransportModule dapple_transport_module{dapple::module_version,
+                                                                               dapple::fabric::open};
