@@ -16,6 +16,10 @@ inline uint64_t address_of(const void* pointer) noexcept { return reinterpret_ca
 // Whether every page of the range is mapped. One system call, whatever the length.
 DAPPLE_EXPORT bool is_mapped(uint64_t address, uint64_t length) noexcept;
 
+// Whether this process could read, or write, every page of the range without a fault. Unlike `is_mapped` it
+// heeds protection, and its cost grows with the length. The memory keeps its value.
+DAPPLE_EXPORT bool is_accessible(uint64_t address, uint64_t length, bool writing) noexcept;
+
 // Clients poll the end of a transfer and clear it at once, so these bytes land last and only once.
 inline constexpr size_t tail_size = 8;
 
