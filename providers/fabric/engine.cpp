@@ -133,7 +133,7 @@ Engine::Guard::Guard(Engine& engine, const NetSource* collector) noexcept : engi
 Engine::Guard::~Guard() noexcept(false) {
   const bool parked = engine_.attended();
   const bool needs_ticks = parked || engine_.earliest_ != never;
-  if ((engine_.unsettled_ && !parked) || (needs_ticks && !engine_.ticking_)) {
+  if (((engine_.unsettled_ || engine_.events_stale_) && !parked) || (needs_ticks && !engine_.ticking_)) {
     engine_.ticking_ = true;
     engine_.serve_.schedule();
   }
@@ -222,6 +222,7 @@ size_t Engine::read_completions() noexcept {
     if (client == nullptr) return;
     if ((flags & FI_RECV) == 0) return client->sent(error);
     ++arrivals_;
+    events_stale_ = true;
     client->received(length, error);
   };
 
@@ -245,8 +246,14 @@ size_t Engine::read_completions() noexcept {
   return static_cast<size_t>(count);
 }
 
+// A connection that ends between two receives says so only through the event queue.
+bool Engine::events_due() const noexcept {
+  return (events_stale_ && !attended()) || now_ - events_read_ >= tick_time;
+}
+
 void Engine::read_events() noexcept {
   events_read_ = now_;
+  events_stale_ = false;
   for (EventQueue::Event event; events_.read(event);) {
     if (event.kind == FI_SHUTDOWN) {
       // What arrived before the end comes first. A link has at most three transfers under way.
@@ -270,6 +277,7 @@ void Engine::remind(Client& client, Moment moment) noexcept {
 
 void Engine::expire(Moment moment) noexcept {
   now_ = moment;
+  events_stale_ = true;
   earliest_ = never;
   LooseList<Client> due;
   due.swap(reminded_);
@@ -282,25 +290,23 @@ void Engine::expire(Moment moment) noexcept {
 
 // Acknowledgements that are due go out when the arrivals pause, so that one covers many.
 void Engine::run(unsigned rounds, bool eager_to_return) noexcept {
-  bool events_due = true;
+  bool handshakes_due = connecting_ != 0;
   for (; rounds != 0; --rounds) {
     const size_t count = read_completions();
     if (count != 0 && eager_to_return && earliest_ > now_) return;
     if (count != 0 && (unsettled_ || earliest_ <= now_)) continue;
     if (earliest_ <= now_) expire(now_);
-    if (std::exchange(events_due, false) && (connecting_ != 0 || now_ - events_read_ >= tick_time)) {
-      read_events();
-    }
+    if (std::exchange(handshakes_due, false) || events_due()) read_events();
     if (!unsettled_) return;
   }
   if (earliest_ <= now_) expire(now_);
-  if (connecting_ != 0 || now_ - events_read_ >= tick_time) read_events();
+  if (connecting_ != 0 || events_due()) read_events();
 }
 
 void Engine::catch_up() noexcept { run(rounds_per_turn, false); }
 
 void Engine::settle() noexcept {
-  if (unsettled_ || earliest_ <= now_) run(rounds_per_turn, false);
+  if (unsettled_ || earliest_ <= now_ || (events_stale_ && !attended())) run(rounds_per_turn, false);
 }
 
 void Engine::poll(const NetSource& source) noexcept {

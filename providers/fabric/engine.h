@@ -122,6 +122,8 @@ class Engine {
 
   // Takes in what libfabric has completed since it was last given something.
   void settle() noexcept;
+  // A receive is posted late, perhaps to an endpoint that has ended meanwhile.
+  void doubt_events() noexcept { events_stale_ = true; }
   // Takes in what has arrived, too.
   void catch_up() noexcept;
 
@@ -132,6 +134,7 @@ class Engine {
   void poll(const NetSource& source) noexcept;
   void run(unsigned rounds, bool eager_to_return) noexcept;
   size_t read_completions() noexcept;
+  [[nodiscard]] bool events_due() const noexcept;
   void read_events() noexcept;
   void expire(Moment moment) noexcept;
   [[nodiscard]] Client* client_of(void* context) const noexcept;
@@ -167,6 +170,7 @@ class Engine {
 
   Moment now_{};
   Moment events_read_{};
+  bool events_stale_ = false;
   bool unsettled_ = false;  // There may be completions that no descriptor announces.
   LooseList<Client> reminded_;
   Moment earliest_ = never;

@@ -8,11 +8,21 @@
 namespace dapple::fabric {
 namespace {
 
+// Checking every page of a bulk would cost a fifth of its time. The kernel survives a bad one, and libfabric
+// copies only the ends itself.
+bool can_touch(uint64_t start, Range range, uint32_t right) noexcept {
+  constexpr uint32_t end_length = 9000;
+  const bool writing = right != local_read && right != remote_read;
+  if (!range.in_bulk || range.length <= 2 * end_length) return is_accessible(start, range.length, writing);
+  return is_mapped(start, range.length) && is_accessible(start, end_length, writing) &&
+         is_accessible(start + range.length - end_length, end_length, writing);
+}
+
 // The whole segment must be granted, so that a transfer that overruns its grant changes nothing.
 bool add_piece(Grant* grant, const Segment& segment, uint32_t right, Range range, Pieces& pieces) noexcept {
   if (grant == nullptr) return false;
   const auto start = locate(grant->extent, segment.virtual_address, segment.segment_length, right);
-  if (!start || !is_mapped(*start + range.offset, range.length)) return false;
+  if (!start || !can_touch(*start + range.offset, range, right)) return false;
   if (range.length != 0) pieces.add({at_address(*start + range.offset), range.length, grant});
   return true;
 }
@@ -64,8 +74,9 @@ bool KeyTable::find_local(const Zone* zone, std::span<const Segment> segments, u
     const uint32_t length = std::min(range.length, segment.segment_length - range.offset);
     Grant* const grant = find({zone, 0}, segment.lmr_context);
     if (grant != nullptr && grant->region != nullptr) return false;
-    if (!add_piece(grant, segment, right, {range.offset, length}, pieces)) return false;
-    range = {0, range.length - length};
+    if (!add_piece(grant, segment, right, {range.offset, length, range.in_bulk}, pieces)) return false;
+    range.offset = 0;
+    range.length -= length;
   }
   return range.length == 0;
 }

@@ -58,6 +58,7 @@ class Pieces {
 struct Range {
   uint32_t offset;
   uint32_t length;
+  bool in_bulk = false;  // The kernel will copy it.
 };
 
 class KeyTable {
@@ -70,7 +71,7 @@ class KeyTable {
   void insert(Grant& grant) noexcept { grants_.insert(grant); }
   void erase(Grant& grant) noexcept;
 
-  // Each adds `range` to `pieces` if it is granted and mapped.
+  // Each adds `range` to `pieces` if it is granted and can be touched.
   [[nodiscard]] bool find_local(const Zone* zone, std::span<const Segment> segments, uint32_t right,
                                 Range range, Pieces& pieces) noexcept;
   [[nodiscard]] bool find_remote(Scope scope, const Segment& target, uint32_t right, Range range,

@@ -200,6 +200,7 @@ void NetLink::expire() noexcept {
 
 void NetLink::retry() noexcept {
   if (!session_.wants_receive()) return;
+  engine_.doubt_events();
   session_.retry(engine_.read_clock());
   review();
 }

@@ -51,7 +51,8 @@ class Outbox {
     frame.offset = offset;
     if (in_bulk) {
       Pieces body;
-      if (!find(Range{offset, std::min(left - uint32_t{tail_size}, most_bulk)}, body)) return Result::faulted;
+      if (!find(Range{offset, std::min(left - uint32_t{tail_size}, most_bulk), true}, body))
+        return Result::faulted;
       frame.bulk_length = bulk_.take(body);
     }
     Pieces rest;

@@ -56,7 +56,7 @@ Admission Responder::serve(const Frame& frame, Bytes operand_bytes) noexcept {
 
   Pieces pieces;
   if (!keys_.find_remote(scope_, answer.source, answer.atomic ? remote_atomic : remote_read,
-                         {0, frame.length}, pieces)) {
+                         {0, frame.length, true}, pieces)) {
     return fail(Fault::access);
   }
   if (answer.atomic) {
