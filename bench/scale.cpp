@@ -224,7 +224,7 @@ int regions(const Settings& settings) {
   const Stopwatch freeing;
   for (Region& region : held) check(dat_lmr_free(region.lmr.release()), "dat_lmr_free");
   std::printf("%.3f %.0f %.3f\n", settings.each(to_register * 1e6), settings.each(growth.resident_bytes),
-              settings.each(freeing.seconds() * 1e6));
+              settings.each(freeing.microseconds()));
   return 0;
 }
 
@@ -240,7 +240,7 @@ int registration(const Settings& settings) {
   for (size_t i = 0; i < settings.count; ++i) {
     check(dat_lmr_free(Region{node.adapter(), memory}.lmr.release()), "dat_lmr_free");
   }
-  std::printf("%.3f\n", settings.each(stopwatch.seconds() * 1e6));
+  std::printf("%.3f\n", settings.each(stopwatch.microseconds()));
   return 0;
 }
 

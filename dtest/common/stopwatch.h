@@ -10,6 +10,7 @@ class Stopwatch {
   [[nodiscard]] double microseconds() const {
     return std::chrono::duration<double, std::micro>{Clock::now() - start_}.count();
   }
+  [[nodiscard]] double seconds() const { return microseconds() / 1e6; }
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -22,7 +22,7 @@ struct Introduction {
   DAT_RMR_TRIPLET sink;
 };
 
-decltype(Buffer::memory) allocate(const Setup& setup) {
+decltype(Arena::memory) allocate(const Setup& setup) {
   void* memory = nullptr;
   if (setup.mapped != 0) {
     check(dapple_mem_alloc(setup.buffer_size, &memory), "dapple_mem_alloc");
@@ -35,7 +35,7 @@ decltype(Buffer::memory) allocate(const Setup& setup) {
 
 }  // namespace
 
-Buffer::Buffer(const Adapter& adapter, const Setup& setup)
+Arena::Arena(const Adapter& adapter, const Setup& setup)
     : memory{allocate(setup)}, region{adapter, {memory.get(), setup.buffer_size}} {}
 
 Peer::Peer(const Adapter& opened, Role side, const Setup& settings, const Channel& side_channel)

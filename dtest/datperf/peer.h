@@ -12,8 +12,8 @@ namespace dapple::tool {
 enum class Role { client, server };
 
 // Registered memory, from the heap or from dapple_mem_alloc.
-struct Buffer {
-  Buffer(const Adapter& adapter, const Setup& setup);
+struct Arena {
+  Arena(const Adapter& adapter, const Setup& setup);
 
   std::unique_ptr<std::byte, void (*)(std::byte*)> memory;
   Region region;
@@ -28,8 +28,8 @@ struct Peer {
   const Channel& channel;
   const Adapter& adapter;
   const int receive_depth;
-  Buffer source;
-  Buffer sink;
+  Arena source;
+  Arena sink;
   Evd completions;
   Evd connection_events;
   std::vector<Ep> endpoints;  // The last carries the traffic; the others are idle.

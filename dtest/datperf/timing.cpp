@@ -13,7 +13,7 @@ float percentile(std::vector<float>& values, unsigned percent) {
 }
 
 Latency Laps::finish(int trips) {
-  const double microseconds = stopwatch_.seconds() * 1e6 / trips;
+  const double microseconds = stopwatch_.microseconds() / trips;
   const double per_tick = microseconds / std::max(std::accumulate(laps_.begin(), laps_.end(), 0.0), 1.0);
   return {.iterations = laps_.size(),
           .median = percentile(laps_, 50) * per_tick,

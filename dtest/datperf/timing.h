@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "dtest/common/stopwatch.h"
+
 namespace dapple::tool {
 
 // The processor's own counter. Its rate is learnt from each run.
@@ -20,16 +22,6 @@ inline uint64_t ticks() {
 #endif
 }
 
-class Stopwatch {
- public:
-  [[nodiscard]] double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
-
 // In microseconds.
 struct Latency {
   uint64_t iterations = 0;
@@ -44,7 +36,7 @@ class Laps {
   explicit Laps(uint64_t count) : laps_(count) {}
 
   void start() {
-    stopwatch_ = {};
+    stopwatch_.restart();
     last_ = ticks();
   }
 

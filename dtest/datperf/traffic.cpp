@@ -138,8 +138,8 @@ class Traffic {
     }
   }
 
-  [[nodiscard]] std::byte& last_byte(const Buffer& buffer, uint64_t i) const {
-    return buffer.memory.get()[i * batch_.stride + batch_.size - 1];
+  [[nodiscard]] std::byte& last_byte(const Arena& arena, uint64_t i) const {
+    return arena.memory.get()[i * batch_.stride + batch_.size - 1];
   }
 
   void check_stamp(uint64_t i, std::byte expected) const {

@@ -31,7 +31,7 @@ TEST(Laps, ShareOutTheTimeThatPassed) {
   const Latency latency = laps.finish(2);
 
   EXPECT_GE(latency.mean, 500);
-  EXPECT_LE(latency.mean, outer.seconds() * 1e6 / 2);
+  EXPECT_LE(latency.mean, outer.microseconds() / 2);
   EXPECT_DOUBLE_EQ(latency.median, latency.mean);
 }
 
