@@ -1,5 +1,15 @@
 # One suite for every provider. test/scripts/CMakeLists.txt says where it runs.
 dapple_add_test_program(dapple-conformance
-  adapter_test.cpp client_rules_test.cpp connection_test.cpp endpoint_test.cpp event_test.cpp extension_test.cpp
-  memory_test.cpp shared_queue_test.cpp transfer_test.cpp transfer_error_test.cpp
-  LIBRARIES dapple-test-support)
+  adapter_test.cpp api_table.cpp client_rules_test.cpp connection_test.cpp database_test.cpp dying_peer_test.cpp
+  endpoint_test.cpp event_test.cpp extension_test.cpp footprint.cpp memory_test.cpp misuse_test.cpp model_test.cpp
+  process_test.cpp resource_test.cpp shared_queue_test.cpp transfer_test.cpp transfer_error_test.cpp
+  LIBRARIES dapple-test-support ${CMAKE_DL_LIBS})
+
+add_executable(dapple-unloader unloader.cpp)
+target_link_libraries(dapple-unloader PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(dapple-conformance dapple-unloader)
+
+set_property(SOURCE misuse_test.cpp PROPERTY COMPILE_DEFINITIONS
+  DAPPLE_FUNCTIONS_PAGE="${PROJECT_SOURCE_DIR}/docs/functions.md")
+set_property(SOURCE process_test.cpp PROPERTY COMPILE_DEFINITIONS
+  DAPPLE_UNLOADER="$<TARGET_FILE:dapple-unloader>" DAPPLE_LIBDAT2="$<TARGET_FILE:dat2>")

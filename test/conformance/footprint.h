@@ -1,0 +1,44 @@
+// What this process holds, and a way to make its acquisitions fail.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+
+namespace dapple::test {
+
+std::set<int> open_descriptors();
+std::string descriptor_target(int fd);
+std::set<int> running_threads();
+
+struct Footprint {
+  static Footprint now();
+  [[nodiscard]] std::string describe() const;
+
+  size_t descriptors = 0;
+  size_t threads = 0;
+  size_t shared_mappings = 0;
+  size_t private_mappings = 0;
+  int64_t blocks = 0;     // From operator new.
+  size_t heap_bytes = 0;  // From malloc; zero under a sanitizer.
+  size_t resident_bytes = 0;
+};
+
+// While it lives, it counts calls of operator new, mmap and pthread_create, and can make one of them fail.
+// Calls of malloc and its kin are counted too, except under a sanitizer, but never fail: libibverbs and
+// libfabric make them, and their handling of failure is not under test.
+class Acquisitions {
+ public:
+  enum class By { this_thread, other_threads, any_thread };
+
+  // `failing` counts from 1, and 0 means none.
+  explicit Acquisitions(By threads, uint64_t failing = 0);
+  ~Acquisitions();
+  Acquisitions(const Acquisitions&) = delete;
+  Acquisitions& operator=(const Acquisitions&) = delete;
+
+  [[nodiscard]] uint64_t count() const;
+  [[nodiscard]] bool has_failed_one() const;
+};
+
+}  // namespace dapple::test

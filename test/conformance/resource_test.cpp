@@ -1,0 +1,381 @@
+// Running out of resources, leaking them, and not using them.
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <linux/capability.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <memory>
+
+#include "test/conformance/api_table.h"
+#include "test/conformance/footprint.h"
+#include "test/support/peer.h"
+#include "test/support/thread.h"
+
+namespace dapple::test {
+namespace {
+
+using By = Acquisitions::By;
+
+// A joined thread lingers in /proc for a moment.
+void expect_footprint(const Footprint& before, Where where = {}) {
+  const auto is_back = [&](const Footprint& now) {
+    return now.descriptors == before.descriptors && now.threads == before.threads &&
+           now.shared_mappings == before.shared_mappings && now.blocks <= before.blocks;
+  };
+  for (const Deadline deadline; !is_back(Footprint::now()); usleep(1000)) {
+    if (deadline.passed()) fail("had " + before.describe() + "; now " + Footprint::now().describe(), where);
+  }
+}
+
+// Lets the process open `spare` more descriptors.
+class DescriptorLimit {
+ public:
+  explicit DescriptorLimit(uint64_t spare) {
+    getrlimit(RLIMIT_NOFILE, &previous_);
+    int limit = 0;
+    for (uint64_t unused = 0; (unused += fcntl(limit, F_GETFD) < 0 ? 1 : 0) <= spare;) ++limit;
+    const rlimit lowered{static_cast<rlim_t>(limit), previous_.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &lowered);
+  }
+  ~DescriptorLimit() { setrlimit(RLIMIT_NOFILE, &previous_); }
+  DescriptorLimit(const DescriptorLimit&) = delete;
+  DescriptorLimit& operator=(const DescriptorLimit&) = delete;
+
+ private:
+  rlimit previous_{};
+};
+
+struct Attempt {
+  DAT_RETURN code;
+  bool is_last;
+};
+
+// Calls each function again and again, with `attempt` number 1, 2 and so on. Returns the number of refusals.
+int starve_every_function(Attempt (*attempt)(Call& call, uint64_t number)) {
+  Pair pair;
+  int refusals = 0;
+  for (const Function& function : api_functions()) {
+    SCOPED_TRACE(function.name);
+    const std::string_view name = function.name;
+    const bool releases =
+        name.ends_with("_free") || name.ends_with("_close") || name.ends_with("_disconnect");
+    auto call = std::make_unique<Call>(function, pair);
+    for (uint64_t number = 1;; ++number) {
+      require(number < 1000, "a call needs only so much");
+      const auto [code, is_last] = attempt(*call, number);
+      if (code == DAT_SUCCESS || has_type(code, DAT_MODEL_NOT_SUPPORTED)) {
+        if (is_last) break;
+        call.reset();  // It did without.
+        call = std::make_unique<Call>(function, pair);
+      } else if (is_last || releases || !has_type(code, DAT_INSUFFICIENT_RESOURCES) ||
+                 call->wrote_outputs()) {
+        ADD_FAILURE() << "attempt " << number << " gave " << code_name(code);
+        break;
+      } else {
+        ++refusals;
+      }
+    }
+  }
+  return refusals;
+}
+
+Attempt unhindered(Call& call, uint64_t /*number*/) { return {call.run(), true}; }
+
+// The first pass lets the libraries make whatever they keep for the life of the process.
+void expect_clean_refusals(Attempt (*attempt)(Call& call, uint64_t number)) {
+  starve_every_function(unhindered);
+  const Footprint before = Footprint::now();
+  EXPECT_GT(starve_every_function(attempt), 0);
+  if (!testing::Test::HasFailure()) expect_footprint(before);
+}
+
+TEST(Exhaustion, EachAllocationOfEachFunctionFailsInTurn) {
+  expect_clean_refusals([](Call& call, uint64_t number) {
+    const Acquisitions watch{By::this_thread, number};
+    return Attempt{call.run(), !watch.has_failed_one()};
+  });
+}
+
+TEST(Exhaustion, EachDescriptorOfEachFunctionFailsInTurn) {
+  expect_clean_refusals([](Call& call, uint64_t number) {
+    const DescriptorLimit limit{number - 1};
+    const DAT_RETURN code = call.run();
+    return Attempt{code, !has_type(code, DAT_INSUFFICIENT_RESOURCES)};
+  });
+}
+
+// Runs a handshake that may fail anywhere. Each side that took part gets an answer.
+void attempt_connection(TwoSides& sides, const Listener& listener) {
+  const Endpoint client = sides.client_side.endpoint();
+  const Endpoint server = sides.server_side.endpoint();
+  ok(client.connect(listener.address));
+  bool was_accepted = false;
+  DAT_EVENT event{};
+  eventually([&] {
+    if (dat_evd_dequeue(listener.evd, &event) == DAT_SUCCESS) {
+      ok(server.accept(event.event_data.cr_arrival_event_data.cr_handle));
+      was_accepted = true;
+    }
+    return dat_evd_dequeue(client.connection, &event) == DAT_SUCCESS;
+  });
+  if (was_accepted) next_event(server.connection);
+  ok(dat_ep_free(client.handle));
+  ok(dat_ep_free(server.handle));
+}
+
+TEST(Exhaustion, EachAllocationOfTheProgressThreadsFailsInTurn) {
+  Pair{}.expect_healthy();
+  const Footprint before = Footprint::now();
+  {
+    Pair pair;
+    const Listener listener = pair.server_side.listen();
+    uint64_t number = 1;
+    for (;; ++number) {
+      ASSERT_LT(number, 1000U);
+      const Acquisitions watch{By::other_threads, number};
+      attempt_connection(pair, listener);
+      if (!watch.has_failed_one()) break;
+    }
+    EXPECT_GT(number, 1U);
+    pair.expect_healthy();
+    pair.reconnect();
+    pair.expect_healthy();
+  }
+  expect_footprint(before);
+}
+
+DAPPLE_ROLE(may_lock_little) {
+  constexpr size_t size = 8U << 20U;
+  Side side;
+  uint8_t* const memory = side.memory(size);
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> none{};
+  const rlimit limit{size / 8, size / 8};
+  require(setrlimit(RLIMIT_MEMLOCK, &limit) == 0 || errno == EPERM, "the limit is low");
+  require(syscall(SYS_capset, &header, none.data()) == 0, "CAP_IPC_LOCK can be dropped");
+
+  const std::string pinned = status_field("self", "VmPin");
+  DAT_LMR_HANDLE lmr = DAT_HANDLE_NULL;
+  const DAT_RETURN code =
+      dat_lmr_create(side.ia, DAT_MEM_TYPE_VIRTUAL, {.for_va = memory}, size, side.pz, DAT_MEM_PRIV_ALL_FLAG,
+                     DAT_VA_TYPE_VA, &lmr, nullptr, nullptr, nullptr, nullptr);
+  EXPECT_EQ(status_field("self", "VmPin"), pinned);
+  if (code == DAT_SUCCESS) {  // The transport pins nothing.
+    ok(dat_lmr_free(lmr));
+  } else {
+    refused(code, DAT_INSUFFICIENT_RESOURCES);
+  }
+  ok(dat_pz_free(side.pz));
+  ok(side.close(DAT_CLOSE_GRACEFUL_FLAG));
+}
+
+TEST(Exhaustion, LockedMemory) { Peer{"may_lock_little"}.expect_success(); }
+
+// Opens, connects, transfers and closes: tidily, or with everything left to the abrupt close.
+void cycle(bool is_tidy) {
+  Pair pair;
+  pair.expect_healthy();
+  const Buffer target = pair.server_side.buffer(50'000);
+  DAT_RMR_HANDLE rmr = pair.server_side.rmr();
+  const DAT_RMR_TRIPLET window = pair.server.bind(rmr, target, remote_rights, 1);
+  pair.server.expect_request(1);
+  ok(pair.client.write(pair.client_side.buffer(target.size), window, 2));
+  pair.client.expect_request(2);
+  if (!is_tidy) return;
+  ok(pair.client.disconnect(DAT_CLOSE_GRACEFUL_FLAG));
+  pair.server.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+  ok(dat_rmr_free(rmr));
+  ok(dat_lmr_free(target.lmr));
+  ok(dat_ep_free(pair.server.handle));
+  for (DAT_EVD_HANDLE evd : {pair.server.receives, pair.server.requests, pair.server.connection})
+    ok(dat_evd_free(evd));
+  ok(dat_pz_free(pair.server_side.pz));
+  ok(pair.server_side.close(DAT_CLOSE_GRACEFUL_FLAG));
+}
+
+// The margins are for the C library's caches, which do not grow with the number of cycles.
+void expect_flat(int cycles, const std::function<void(int)>& body) {
+  for (int count = 0; count < 2; ++count) body(count);
+  const Footprint before = Footprint::now();
+  for (int count = 0; count < cycles; ++count) body(count);
+  expect_footprint(before);
+  if (sanitized) return;
+  const Footprint after = Footprint::now();
+  EXPECT_LE(after.private_mappings, before.private_mappings + 8);
+  EXPECT_LE(after.heap_bytes, before.heap_bytes + (128U << 10U));
+  EXPECT_LE(after.resident_bytes, before.resident_bytes + (8U << 20U));
+}
+
+TEST(Leaks, OpenConnectTransferAndCloseLeaveNothing) {
+  expect_flat(rounds(100, 10'000), [](int count) { cycle(count % 2 == 0); });
+}
+
+TEST(Leaks, ConnectionsOfOneAdapterLeaveNothing) {
+  Pair pair;
+  const Listener listener = pair.server_side.listen();
+  const Buffer source = pair.client_side.buffer(100);
+  const Buffer sink = pair.server_side.buffer(100);
+  const auto hang_up = [&] {
+    ok(pair.client.disconnect());
+    for (const Endpoint& endpoint : {pair.client, pair.server}) {
+      endpoint.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+      ok(dat_ep_reset(endpoint.handle));
+    }
+  };
+  hang_up();
+  expect_flat(rounds(200, 10'000), [&](int /*count*/) {
+    connect(pair.client, listener, pair.server);
+    ok(pair.server.receive(sink, 1));
+    ok(pair.client.send(source, 1));
+    pair.server.expect_receive(1, sink.size);
+    pair.client.expect_request(1);
+    hang_up();
+  });
+}
+
+// Small messages back and forth, with nothing but posts and dequeues.
+class PingPong : Pair {
+ public:
+  void play(int round_trips) {
+    for (; round_trips > 0; --round_trips) {
+      pass(client, client_buffer_, server, server_buffer_);
+      pass(server, server_buffer_, client, client_buffer_);
+    }
+  }
+
+ private:
+  void pass(const Endpoint& from, const Buffer& source, const Endpoint& to, const Buffer& sink) const {
+    DAT_EVENT event{};
+    ok(to.receive(sink, 1));
+    require(dat_evd_dequeue(to.receives, &event) != DAT_SUCCESS, "no message comes early");
+    ok(from.send(source, 1));
+    bool received = false;
+    bool sent = false;
+    for (unsigned turns = 1; !received || !sent; ++turns) {
+      received = received || (dat_evd_dequeue(to.receives, &event) == DAT_SUCCESS && status_of(event) == 0);
+      sent = sent || (dat_evd_dequeue(from.requests, &event) == DAT_SUCCESS && status_of(event) == 0);
+      if (turns % 1000 != 0) continue;
+      require(!deadline_.passed(), "the message arrives");
+      sched_yield();
+    }
+  }
+
+  Buffer client_buffer_ = client_side.buffer(8);
+  Buffer server_buffer_ = server_side.buffer(8);
+  Deadline deadline_;
+};
+
+TEST(Frugality, SmallPolledMessagesAllocateNothing) {
+  PingPong game;
+  game.play(scaled(100, 10));
+  const Acquisitions watch{By::any_thread};
+  game.play(scaled(1000, 100));
+  const uint64_t count = watch.count();
+  const auto proof_of_counting = std::make_unique<std::string>();
+  EXPECT_EQ(count, 0U);
+  EXPECT_GT(watch.count(), count);
+}
+
+constexpr int traced_batches = 50;
+
+// Plays batches of round trips, with a call of getppid around each as a marker for the tracer.
+DAPPLE_ROLE(traced_player) {
+  PingPong game;
+  game.play(1000);
+  parent.notify();
+  parent.await();
+  for (int batch = 0; batch < traced_batches; ++batch) {
+    syscall(SYS_getppid);
+    game.play(200);
+  }
+  syscall(SYS_getppid);
+  parent.await_close();
+}
+
+// Follows the process's main thread until `traced_batches` have passed, or one without a system call.
+// Returns the fewest calls in a batch.
+int fewest_system_calls(pid_t pid) {
+  int fewest = INT32_MAX;
+  int calls = 0;
+  for (int markers = 0; markers <= traced_batches && fewest != 0;) {
+    int status = 0;
+    require(ptrace(PTRACE_SYSCALL, pid, nullptr, nullptr) == 0 && waitpid(pid, &status, 0) == pid &&
+                WIFSTOPPED(status),
+            "the traced process runs on");
+    __ptrace_syscall_info call{};
+    if (ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof call, &call) <= 0 || call.op != PTRACE_SYSCALL_INFO_ENTRY)
+      continue;
+    if (call.entry.nr == SYS_getppid) {
+      if (markers++ > 0) fewest = std::min(fewest, calls);
+      calls = 0;
+    } else if (!sanitized ||
+               (call.entry.nr != SYS_mmap && call.entry.nr != SYS_munmap && call.entry.nr != SYS_madvise)) {
+      ++calls;
+    }
+  }
+  return fewest;
+}
+
+// A receiver that loses the processor for long enough counts as not polling, so some batches may have calls.
+TEST(SharedMemoryOnly, SmallPolledMessagesMakeNoSystemCall) {
+  Peer peer{"traced_player"};
+  peer.await();
+  if (ptrace(PTRACE_SEIZE, peer.pid(), nullptr, PTRACE_O_TRACESYSGOOD) != 0)
+    GTEST_SKIP() << "this host forbids ptrace";
+  ASSERT_EQ(ptrace(PTRACE_INTERRUPT, peer.pid(), nullptr, nullptr), 0);
+  ASSERT_EQ(waitpid(peer.pid(), nullptr, 0), peer.pid());
+  peer.notify();
+  EXPECT_EQ(fewest_system_calls(peer.pid()), 0);
+  ASSERT_EQ(ptrace(PTRACE_DETACH, peer.pid(), nullptr, nullptr), 0);
+  peer.expect_success();
+}
+
+// A thread that spins is not asleep, and one that wakes now and then has switches to show for it.
+TEST(Frugality, AnIdleProcessUsesNoProcessor) {
+  Thread{[] {}}.join();  // A sanitizer starts its own thread now.
+  const std::set<int> bystanders = running_threads();
+  Pair pair;
+  pair.server_side.listen();
+  pair.expect_healthy();
+  for (int polls = 0; polls < 1000; ++polls) expect_empty(pair.client.receives);
+  ok(pair.client.receive(Buffer{}, 1));
+  DAT_CNO_HANDLE cno = pair.server_side.cno();
+  ok(dat_evd_modify_cno(pair.server.requests, cno));
+  ok(dat_evd_modify_cno(pair.server.connection, cno));
+  ok(pair.server.receive(Buffer{}, 1));
+  const Thread on_evd{[&] { pair.server.expect_failed_receive(1); }};
+  const Thread on_cno{[&] {
+    DAT_EVD_HANDLE hint = DAT_HANDLE_NULL;
+    ok(dat_cno_wait(cno, patient_timeout(), &hint));
+  }};
+
+  const auto activity = [&]() -> std::optional<uint64_t> {
+    uint64_t switches = 0;
+    for (const int thread : running_threads()) {
+      if (bystanders.contains(thread)) continue;
+      const std::string task = "self/task/" + std::to_string(thread);
+      if (!status_field(task, "State").starts_with('S')) return std::nullopt;
+      switches += std::stoull(status_field(task, "voluntary_ctxt_switches"));
+    }
+    return switches;
+  };
+  const std::chrono::milliseconds silence{std::max(rounds(200, 3000), 200)};
+  std::optional<uint64_t> last;
+  auto since = std::chrono::steady_clock::now();
+  for (const Deadline deadline; std::chrono::steady_clock::now() - since < silence; usleep(10'000)) {
+    const std::optional<uint64_t> now = activity();
+    if (!now || now != last) since = std::chrono::steady_clock::now();
+    last = now;
+    ASSERT_FALSE(deadline.passed()) << "the threads never came to rest";
+  }
+  EXPECT_FALSE(on_evd.finished() || on_cno.finished());
+  ok(pair.client.disconnect());
+}
+
+}  // namespace
+}  // namespace dapple::test
