@@ -30,6 +30,8 @@ const DAT_EP_ATTR ep_attributes = usual_attributes();
 const DAT_PROVIDER* extra_provider() {
   static DAT_PROVIDER provider{};
   provider.device_name = extra_info.ia_name;
+  provider.ia_open_func = [](auto...) -> DAT_RETURN { return DAT_INTERNAL_ERROR; };
+  provider.ia_close_func = [](auto...) -> DAT_RETURN { return DAT_INTERNAL_ERROR; };
   return &provider;
 }
 

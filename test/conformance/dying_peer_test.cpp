@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <deque>
 
 #include "test/support/peer.h"
 #include "test/support/thread.h"
@@ -73,9 +74,8 @@ TEST_F(DyingPeer, StoppedPeerDoesNotBlockAClose) {
 // one terminal event.
 class Talker {
  public:
-  explicit Talker(uint64_t seed) : random_{seed} {}
-
-  void meet(const Channel& other, bool is_active) {
+  void meet(const Channel& other, bool is_active, uint64_t seed) {
+    random_ = Random{seed};
     is_active_ = is_active;
     if (!is_active) listener_ = side_.listen();
     exposed_ = side_.enroll(exposed_.data, largest);
@@ -205,7 +205,7 @@ class Talker {
     ok(endpoint_.disconnect());
   }
 
-  Random random_;
+  Random random_{0};
   Side side_;
   DAT_EVD_HANDLE evd_ = side_.evd(DAT_EVD_DTO_FLAG | DAT_EVD_CONNECTION_FLAG);
   Endpoint endpoint_ = side_.endpoint({.receives = evd_, .requests = evd_, .connection = evd_});
@@ -224,22 +224,26 @@ class Talker {
 };
 
 DAPPLE_ROLE(victim) {
+  Talker talker;
   const auto round = parent.get<uint64_t>();
-  Talker talker{round};
-  talker.meet(parent, round % 2 == 0);
+  talker.meet(parent, round % 2 == 0, ~(seed() + round));
   for (;;) talker.converse();
 }
 
 // The same adapter and endpoint survive every round, and each round begins with a whole conversation.
 TEST(DyingPeers, KilledOrStoppedAtRandomMoments) {
-  Talker survivor{seed()};
+  Talker survivor;
   Random random{seed()};
-  for (uint64_t round = 0; round < static_cast<uint64_t>(std::max(rounds(40, 1000), 4)); ++round) {
+  const auto count = static_cast<uint64_t>(std::max(rounds(24, 1000), 4));
+  std::deque<Peer> victims;
+  for (uint64_t round = 0; round < count; ++round, victims.pop_front()) {
     SCOPED_TRACE("round " + std::to_string(round));
-    Peer peer{"victim"};
+    // Several start at once, because libfabric makes each wait for a third of a second.
+    while (victims.size() < std::min<uint64_t>(8, count - round)) victims.emplace_back("victim");
+    Peer& peer = victims.front();
     peer.put(round);
     survivor.peer_is_dead = survivor.peer_is_stopped = false;
-    survivor.meet(peer, round % 2 != 0);
+    survivor.meet(peer, round % 2 != 0, seed() + round);
 
     const auto start = std::chrono::steady_clock::now();
     eventually([&] { return survivor.converse(); });

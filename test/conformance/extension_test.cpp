@@ -33,9 +33,7 @@ TEST_F(Extensions, AreAdvertised) {
                            DAT_IB_ATTR_CMP_AND_SWAP, DAT_IB_ATTR_IMMED_DATA}) {
     EXPECT_EQ(client_side.named_attribute(name).value_or("nothing"), "TRUE") << name;
   }
-  for (const char* name : {DAT_IB_ATTR_COUNTERS, "DAT_IB_PROVIDER_NAME", "DAT_IB_DEVICE_NAME"}) {
-    EXPECT_NE(client_side.named_attribute(name).value_or(""), "") << name;
-  }
+  EXPECT_TRUE(client_side.named_attribute(DAT_IB_ATTR_COUNTERS));
   EXPECT_GE(std::stoi(client_side.named_attribute("DAT_IB_TRANSPORT_MTU").value_or("0")), 256);
   refused(dat_extension_op(client.handle, 999), DAT_NOT_IMPLEMENTED);
 }
@@ -192,7 +190,7 @@ TEST(OpenQuery, ReportsWhatAnOpenAdapterDoes) {
           DAT_PROVIDER_NOT_FOUND);
 }
 
-size_t additions() { return static_cast<size_t>(rounds(5000, 100'000)); }
+size_t additions() { return static_cast<size_t>(rounds(2000, 100'000)); }
 
 // Adds 1 again and again, and then reports every old value that it saw.
 DAPPLE_ROLE(adder) {

@@ -69,6 +69,7 @@ class Model {
 
   void step() {
     End& end = ends_.at(random_.below(2));
+    const bool was_draining = is_draining(ends_[0]) || is_draining(ends_[1]);
     const uint32_t choice = random_.below(100);
     if (choice < 30) {
       post_receive(end);
@@ -86,7 +87,7 @@ class Model {
       choice < 99 ? reset(end) : replace(end);
     }
     // A graceful disconnect may end the connection after any call.
-    if (is_draining(ends_[0]) || is_draining(ends_[1])) settle();
+    if (was_draining) settle();
   }
 
   void finish() {

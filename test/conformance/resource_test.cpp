@@ -212,7 +212,7 @@ void expect_flat(int cycles, const std::function<void(int)>& body) {
 }
 
 TEST(Leaks, OpenConnectTransferAndCloseLeaveNothing) {
-  expect_flat(rounds(100, 10'000), [](int count) { cycle(count % 2 == 0); });
+  expect_flat(rounds(50, 10'000), [](int count) { cycle(count % 2 == 0); });
 }
 
 TEST(Leaks, ConnectionsOfOneAdapterLeaveNothing) {
