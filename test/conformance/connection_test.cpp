@@ -212,10 +212,11 @@ TEST(WhoSeesWhatAlone, UnreachableHost) {
   if (name != "dapple-shm" && name != "dapple-net") {
     GTEST_SKIP() << "a device cannot move to a private network; set DAPPLE_TEST_UNREACHABLE";
   }
-  if (!Peer::can_be_root()) GTEST_SKIP() << "making a network namespace needs root or sudo";
-  const int status =
-      Peer{"alone_in_the_world", {.environment = {"DAPPLE_NETDEV=lo"}, .as_root = true}}.wait();
-  if (status == skip_status) GTEST_SKIP() << "this host allows no network namespaces";
+  PeerOptions options{.environment = {"DAPPLE_NETDEV=lo"}};
+  int status = Peer{"alone_in_the_world", options}.wait();
+  options.as_root = true;
+  if (status == skip_status && Peer::can_be_root()) status = Peer{"alone_in_the_world", options}.wait();
+  if (status == skip_status) GTEST_SKIP() << "making a network namespace needs root or sudo";
   EXPECT_EQ(status, 0);
 }
 
@@ -348,11 +349,13 @@ TEST_F(Connecting, PrivateDataUpToTheLimitTravelsWhole) {
   ASSERT_GE(limit, 56);
   const std::string most = text_of_length(limit);
   const std::string too_much = text_of_length(limit + 1);
+  // An answer has more room than a request on librdmacm's wire, and stock lets clients use it.
+  const std::string too_much_to_answer = limit < 64 ? text_of_length(256) : too_much;
 
   bad_argument(client.connect(listener.address, too_much), 5);
   DAT_CR_HANDLE request = ask(listener, most).cr_handle;
   expect_data(query_request(request).private_data, query_request(request).private_data_size, most);
-  bad_argument(reject(request, too_much), 2);
+  bad_argument(reject(request, too_much_to_answer), 2);
   ok(reject(request, most));
   DAT_CONNECTION_EVENT_DATA event = client.expect(DAT_CONNECTION_EVENT_PEER_REJECTED);
   expect_data(event.private_data, event.private_data_size, most);
@@ -360,7 +363,7 @@ TEST_F(Connecting, PrivateDataUpToTheLimitTravelsWhole) {
   ok(dat_ep_reset(client.handle));
   request = ask(listener).cr_handle;
   expect_data(query_request(request).private_data, query_request(request).private_data_size, "");
-  bad_argument(server.accept(request, too_much), 3);
+  bad_argument(server.accept(request, too_much_to_answer), 3);
   ok(server.accept(request, most));
   event = client.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   expect_data(event.private_data, event.private_data_size, most);

@@ -55,9 +55,11 @@ void release(void* block) noexcept {
   std::free(block);
 }
 
+// A sanitizer that is linked statically is not among the next libraries, but must not be bypassed.
 template <typename Function>
-Function* next_definition(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+Function* next_definition(const char* name, const char* interceptor) {
+  void* found = sanitized ? dlsym(RTLD_DEFAULT, interceptor) : nullptr;
+  return reinterpret_cast<Function*>(found != nullptr ? found : dlsym(RTLD_NEXT, name));
 }
 
 std::set<int> numbers_in(const char* folder, bool lists_descriptors) {
@@ -155,7 +157,8 @@ void operator delete[](void* block, size_t /*size*/, std::align_val_t /*to*/) no
 extern "C" {
 
 void* mmap(void* address, size_t length, int protection, int flags, int fd, off_t offset) noexcept {
-  static auto* const next = test::next_definition<void*(void*, size_t, int, int, int, off_t)>("mmap");
+  static auto* const next =
+      test::next_definition<void*(void*, size_t, int, int, int, off_t)>("mmap", "__interceptor_mmap");
   if (!test::must_fail()) return next(address, length, protection, flags, fd, offset);
   errno = ENOMEM;
   return MAP_FAILED;
@@ -165,7 +168,7 @@ int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*
                    void* argument) noexcept {
   static auto* const next =
       test::next_definition<int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*)>(
-          "pthread_create");
+          "pthread_create", "__interceptor_pthread_create");
   return test::must_fail() ? EAGAIN : next(thread, attributes, body, argument);
 }
 

@@ -10,7 +10,11 @@ if(TARGET dapple-verbs)
 endif()
 
 if(TARGET dapple-conformance)
-  dapple_add_test(conformance COMMAND dapple-conformance ON ${host_places} ISOLATED LABELS sanitize TIMEOUT 600)
+  # An ordinary user's namespace has no second user, so that test runs outside.
+  set(two_users SharedMemoryOnly.AnotherUserCannotConnect)
+  dapple_add_test(conformance COMMAND dapple-conformance --gtest_filter=-${two_users}
+    ON ${host_places} ISOLATED LABELS sanitize TIMEOUT 600)
+  dapple_add_test(conformance.two-users COMMAND dapple-conformance --gtest_filter=${two_users} ON shm-direct)
   if(TARGET dapple-verbs)
     # No host on the guest's network has that address.
     dapple_add_test(conformance COMMAND dapple-conformance ON cma scm TIMEOUT 900
