@@ -20,29 +20,77 @@ DAPPLE_EXPORT bool is_mapped(uint64_t address, uint64_t length) noexcept;
 // heeds protection, and its cost grows with the length. The memory keeps its value.
 DAPPLE_EXPORT bool is_accessible(uint64_t address, uint64_t length, bool writing) noexcept;
 
+// The same at a fixed cost: of a long range, only the ends have their protection checked.
+inline bool seems_accessible(uint64_t address, uint64_t length, bool writing) noexcept {
+  constexpr uint64_t longest_checked_whole = 8192;
+  if (length <= longest_checked_whole) return is_accessible(address, length, writing);
+  return is_mapped(address, length) && is_accessible(address, 1, writing) &&
+         is_accessible(address + length - 1, 1, writing);
+}
+
+// Like an adapter's DMA, these copies are ordered by events in other processes. ThreadSanitizer cannot see
+// those, so it is not shown the copies either.
+#if defined(__SANITIZE_THREAD__)
+__attribute__((no_sanitize("thread"), noinline)) inline void copy_bytes(std::byte* to, const std::byte* from,
+                                                                        size_t length) noexcept {
+  using Word = __attribute__((aligned(1), may_alias)) uint64_t;
+  size_t done = 0;
+  for (; length - done >= sizeof(Word); done += sizeof(Word)) {
+    *reinterpret_cast<volatile Word*>(to + done) = *reinterpret_cast<const Word*>(from + done);
+  }
+  for (; done < length; ++done) static_cast<volatile std::byte*>(to)[done] = from[done];
+}
+#else
+inline void copy_bytes(std::byte* to, const std::byte* from, size_t length) noexcept {
+  std::memcpy(to, from, length);
+}
+#endif
+
 // Clients poll the end of a transfer and clear it at once, so these bytes land last and only once.
 inline constexpr size_t tail_size = 8;
 
-// Stores at most `tail_size` bytes, after all earlier stores, in ascending order, in the largest aligned
-// pieces. The client reads them with no synchronisation that a sanitizer could see.
-__attribute__((no_sanitize("thread"))) inline void store_tail(std::byte* to, const std::byte* from,
-                                                              size_t length) noexcept {
-  const auto store = [&]<class Word>(Word word) __attribute__((no_sanitize("thread"))) {
-    if (length < sizeof word || address_of(to) % sizeof word != 0) return false;
-    std::memcpy(&word, from, sizeof word);
-    __atomic_store_n(reinterpret_cast<Word*>(to), word, __ATOMIC_RELEASE);
-    to += sizeof word;
-    from += sizeof word;
-    length -= sizeof word;
+// Hands `store(target, word)` the bytes in ascending order, in the largest aligned words, for as long as it
+// returns true. Returns how many bytes it accepted.
+template <class Store>
+size_t store_in_words(std::byte* to, const std::byte* from, size_t length, Store store) noexcept {
+  size_t done = 0;
+  const auto fits = [&](size_t size) { return length - done >= size && address_of(to + done) % size == 0; };
+  const auto next = [&]<class Word>(Word word) {
+    std::memcpy(&word, from + done, sizeof word);
+    if (!store(*reinterpret_cast<Word*>(to + done), word)) return false;
+    done += sizeof word;
     return true;
   };
-  while (length != 0) (void)(store(uint64_t{}) || store(uint32_t{}) || store(uint16_t{}) || store(uint8_t{}));
+  while (done < length && (fits(8)   ? next(uint64_t{})
+                           : fits(4) ? next(uint32_t{})
+                           : fits(2) ? next(uint16_t{})
+                                     : next(uint8_t{}))) {
+  }
+  return done;
+}
+
+// Stores at most `tail_size` bytes, after all earlier stores.
+inline void store_tail(std::byte* to, const std::byte* from, size_t length) noexcept {
+  store_in_words(
+      to, from, length, []<class Word>(Word & target, Word word) __attribute__((no_sanitize("thread"))) {
+        order_fence();
+        *static_cast<volatile Word*>(&target) = word;
+        return true;
+      });
+}
+
+// Fetch-and-add, or else compare-and-swap, on an aligned word. Returns the old value.
+__attribute__((no_sanitize("thread"))) inline uint64_t apply_atomic(std::byte* memory, bool add,
+                                                                    uint64_t value,
+                                                                    uint64_t compare) noexcept {
+  auto* word = reinterpret_cast<uint64_t*>(memory);
+  return add ? __sync_fetch_and_add(word, value) : __sync_val_compare_and_swap(word, compare, value);
 }
 
 // Copies the end of a transfer.
 inline void copy_tail_last(std::byte* to, const std::byte* from, size_t length) noexcept {
   const size_t body = length > tail_size ? length - tail_size : 0;
-  if (body != 0) std::memcpy(to, from, body);
+  if (body != 0) copy_bytes(to, from, body);
   store_tail(to + body, from + body, length - body);
 }
 

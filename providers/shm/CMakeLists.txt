@@ -1,1 +1,3 @@
-target_sources(dapple PRIVATE module.cpp)
+target_sources(dapple PRIVATE
+  adapter.cpp bell.cpp handshake.cpp inbound.cpp key_table.cpp link.cpp listener.cpp mappable.cpp
+  mapping.cpp outbound.cpp peer.cpp peer_blocks.cpp remote_memory.cpp revocation.cpp source.cpp)

@@ -1,0 +1,42 @@
+// Telling one half of the peer's link that there is something for it. The other side is in source.h, and
+// test/models/wakeup.pml checks the two together.
+#pragma once
+
+#include "providers/shm/handshake.h"
+#include "providers/shm/layout.h"
+
+namespace dapple::shm {
+
+class Bell {
+ public:
+  // `rung` is set while a doorbell is on its way over `socket`.
+  Bell(const std::atomic<uint32_t>& interest, std::atomic<uint32_t>& rung, const Fd& socket) noexcept
+      : interest_{interest}, rung_{rung}, socket_{socket} {}
+
+  void open(AdapterSegment& peer, BellAddress address) noexcept {
+    board_ = &peer.boards[address.board];
+    mark_ = address.mark;
+  }
+
+  [[nodiscard]] Attendance attendance() const noexcept {
+    return board_->attendance.load(std::memory_order_relaxed);
+  }
+
+  // Call after publishing something. If it is not `urgent`, it can wait for an absent consumer's next poll.
+  // Returns false if the peer has closed, in which case it may never see what was published.
+  bool ring(bool urgent = true) noexcept {
+    compiler_fence();  // Pairs with the remote fence in Half::stop_streaming.
+    return interest_.load(std::memory_order_relaxed) == streaming || ring_with_fence(urgent);
+  }
+
+ private:
+  bool ring_with_fence(bool urgent) noexcept;
+
+  const std::atomic<uint32_t>& interest_;
+  std::atomic<uint32_t>& rung_;
+  const Fd& socket_;
+  Board* board_ = nullptr;
+  uint32_t mark_ = 0;
+};
+
+}  // namespace dapple::shm

@@ -1,0 +1,103 @@
+// A work's own segments, checked and turned into addresses.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "base/memory.h"
+#include "providers/shm/keys.h"
+
+namespace dapple::shm {
+
+// Registered memory can be unmapped, and the library installs no signal handler, so before it touches a range
+// with its own instructions it asks the kernel.
+enum class Probe {
+  never,      // The kernel will do the copying.
+  first_use,  // A system call would be most of the cost, so only a region that is new is probed.
+  always,
+};
+
+[[nodiscard]] inline bool passes(Probe probe, const Granted& range, uint64_t length,
+                                 bool for_writing) noexcept {
+  if (probe == Probe::never) return true;
+  const uint8_t use = for_writing ? 2 : 1;
+  const bool exercised = (range.entry->exercised.load(std::memory_order_relaxed) & use) != 0;
+  if (probe == Probe::first_use && exercised) [[likely]]
+    return true;
+  if (!seems_accessible(range.address, length, for_writing)) return false;
+  if (!exercised) range.entry->exercised.fetch_or(use, std::memory_order_relaxed);
+  return true;
+}
+
+class Buffers {
+ public:
+  // Covers the first `length` bytes of the work. False if a segment among them is not the work's to use.
+  [[nodiscard]] bool resolve(const Scope& scope, const Work& work, uint32_t length, Probe probe) noexcept {
+    const uint32_t right = local_right(work.op);
+    count_ = 0;
+    for (const Segment& segment : work.segments()) {
+      if (length == 0) break;
+      const uint32_t used = std::min(length, segment.segment_length);
+      const Granted range = check_key(scope, segment.lmr_context, segment.virtual_address, used, right);
+      if (range ? !passes(probe, range, used, right == local_write) : !goes_inline(work, segment))
+        return false;
+      pieces_[count_++] = {at_address(range ? range.address : segment.virtual_address), used};
+      length -= used;
+    }
+    return true;
+  }
+
+  void assign(uint64_t address, uint32_t length) noexcept {
+    pieces_[0] = {at_address(address), length};
+    count_ = 1;
+  }
+
+  // Calls `visit(start, length)` for each piece of that part.
+  template <class Visitor>
+  void for_each_piece(size_t offset, size_t length, Visitor visit) const noexcept {
+    for (const iovec& piece : std::span{pieces_.data(), count_}) {
+      if (length == 0) return;
+      if (offset >= piece.iov_len) {
+        offset -= piece.iov_len;
+        continue;
+      }
+      const size_t used = std::min(length, piece.iov_len - offset);
+      visit(static_cast<std::byte*>(piece.iov_base) + offset, used);
+      offset = 0;
+      length -= used;
+    }
+  }
+
+  void gather(size_t offset, size_t length, std::byte* to) const noexcept {
+    for_each_piece(offset, length, [&](const std::byte* piece, size_t size) {
+      copy_bytes(to, piece, size);
+      to += size;
+    });
+  }
+
+  void scatter(size_t offset, size_t length, const std::byte* from, bool ends_transfer) const noexcept {
+    const size_t body = ends_transfer ? length - std::min(length, tail_size) : length;
+    for_each_piece(offset, body, [&](std::byte* piece, size_t size) {
+      copy_bytes(piece, from, size);
+      from += size;
+    });
+    for_each_piece(offset + body, length - body, [&](std::byte* piece, size_t size) {
+      store_tail(piece, from, size);
+      from += size;
+    });
+  }
+
+ private:
+  static bool goes_inline(const Work& work, const Segment& segment) noexcept {
+    return local_right(work.op) == local_read && work.length <= unchecked_inline_size &&
+           is_accessible(segment.virtual_address, segment.segment_length, false);
+  }
+
+  size_t count_ = 0;
+  std::array<iovec, most_segments> pieces_;
+};
+
+}  // namespace dapple::shm

@@ -1,0 +1,300 @@
+#include "providers/shm/inbound.h"
+
+#include <bit>
+
+#include "base/log.h"
+#include "providers/shm/shared_receives.h"
+#include "providers/shm/tuning.h"
+
+namespace dapple::shm {
+
+Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyTable& keys, const Scope& own,
+                 CreditExchange& credits, const Fd& socket)
+    : Half{static_cast<ShmSource&>(spec.receive_source), lane.channel.target_interest, true},
+      lane_{lane},
+      queue_{spec.receives},
+      credits_{credits},
+      own_{own},
+      bell_{lane.channel.initiator_interest, opposite.target_rung, socket},
+      owner_{spec.owner},
+      keys_{keys},
+      shared_{static_cast<SharedReceives*>(spec.shared)},
+      receive_scope_{own.adapter, shared_ != nullptr ? shared_->zone() : own.zone, own.link},
+      remote_{lane.channel.pull, opposite.target_interest} {
+  publish_receives();
+}
+
+void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
+  theirs_ = {&peer.segment(), greeting.zone, greeting.link};
+  bell_.open(peer.segment(), greeting.outbound);
+  remote_.open(peer);
+  allow_streaming(peer.takes_remote_fences());
+  lane_.channel.target_can_pull.store(peer.allows_direct_copy() ? 1 : 0, std::memory_order_relaxed);
+  serving_ = true;
+}
+
+// ---- Publishing receives ----
+
+inline void Inbound::describe(const Work& work) noexcept {
+  bool valid = true;
+  for (const Segment& segment : work.segments()) {
+    valid &= static_cast<bool>(
+        check_key(own_, segment.lmr_context, segment.virtual_address, segment.segment_length, local_write));
+  }
+  const bool reachable = valid && work.segment_count == 1;
+  Descriptor& descriptor = lane_.descriptor(credit_.receives);
+  descriptor.address.store(reachable ? work.segments()[0].virtual_address : 0, std::memory_order_relaxed);
+  descriptor.key.store(reachable ? work.segments()[0].lmr_context : 0, std::memory_order_relaxed);
+  descriptor.length.store(work.length, std::memory_order_relaxed);
+
+  const uint32_t usable = valid ? work.length : 0;
+  credit_.shortest = credit_.receives == receives_used_ ? usable : std::min(credit_.shortest, usable);
+  ++credit_.receives;
+}
+
+void Inbound::publish_receives() noexcept {
+  const uint32_t window = std::min(queue_.outstanding(), descriptor_count);
+  if (shared_ != nullptr || credit_.receives - receives_used_ >= window) return;
+  do {
+    describe(queue_[queue_.finished() + (credit_.receives - receives_used_)]);
+  } while (credit_.receives - receives_used_ < window);
+  const uint64_t credit = to_word(credit_);
+  lane_.channel.credit.store(credit, std::memory_order_release);
+  credits_.to_send.store(credit, std::memory_order_release);
+  bell_.ring();
+}
+
+// ---- The ring ----
+
+inline bool Inbound::has_slot(Header& header) const noexcept {
+  header = std::bit_cast<Header>(lane_.slot(consumed_).header.load(std::memory_order_acquire));
+  return header.serial == static_cast<uint16_t>(consumed_ + 1);
+}
+
+// A lone message is returned at once: looking at the next slot would cost a cache miss.
+bool Inbound::poll() noexcept {
+  Header header{};
+  in_a_run_ = has_slot(header) && serve(in_a_run_ ? tuning::poll_batch : 1);
+  return in_a_run_;
+}
+
+bool Inbound::serve(uint32_t most_slots) noexcept {
+  const uint32_t before = consumed_;
+  Header header{};
+  while (serving_ && consumed_ - before < most_slots && has_slot(header)) {
+    Slot& slot = lane_.slot(consumed_);
+    credits_.received.store(slot.credit.load(std::memory_order_relaxed), std::memory_order_release);
+    const Served served = header.kind == Kind::small_send  ? serve_small_send(slot, header)
+                          : header.kind == Kind::fragment  ? serve_fragment(slot, header)
+                          : header.kind == Kind::placement ? serve_placement(slot, header)
+                                                           : corrupt("an unknown kind of message");
+    if (served != Served::slot) break;
+    ++consumed_;
+    count_exchange();
+    // The initiator may be waiting for this part of the bulk ring.
+    if (header.kind == Kind::fragment) consume_slot();
+  }
+  if (consumed_ == before) return false;
+  consume_slot();
+  if (serving_) publish_receives();
+  return true;
+}
+
+inline void Inbound::consume_slot() noexcept {
+  lane_.channel.consumed.store(consumed_, std::memory_order_release);
+  bell_.ring();
+}
+
+// ---- Receives ----
+
+inline Inbound::Served Inbound::find_receive() noexcept {
+  if (queue_.outstanding() != 0) [[likely]]
+    return Served::slot;
+  if (shared_ == nullptr) return corrupt("a message with no credit");
+  if (queue_.claim_shared()) return Served::slot;
+  shared_->note_starved();
+  return queue_.claim_shared() ? Served::slot : Served::not_yet;
+}
+
+inline Probe Inbound::probe_for(uint32_t length) const noexcept {
+  return length <= tuning::largest_unprobed && is_polled() ? Probe::first_use : Probe::always;
+}
+
+inline Inbound::Served Inbound::resolve_receive(uint32_t length, Probe probe, Buffers& buffers) noexcept {
+  if (const Served found = find_receive(); found != Served::slot) [[unlikely]]
+    return found;
+  const Work& receive = queue_.oldest();
+  if (length > receive.length) [[unlikely]]
+    return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
+  if (!buffers.resolve(receive_scope_, receive, length, probe)) [[unlikely]] {
+    return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
+  }
+  return Served::slot;
+}
+
+inline void Inbound::finish_receive(Arrival arrival) noexcept {
+  ++receives_used_;
+  queue_.finish_receive(arrival);
+}
+
+inline Inbound::Served Inbound::serve_small_send(const Slot& slot, Header header) noexcept {
+  if (header.length > small_send_size || message_offset_ != 0) [[unlikely]]
+    return corrupt("a malformed small send");
+  Buffers buffers;
+  const Served found = resolve_receive(header.length, probe_for(header.length), buffers);
+  if (found != Served::slot) [[unlikely]]
+    return found;
+  buffers.scatter(0, header.length, slot.payload.data(), true);
+  finish_receive({Op::send, header.solicited != 0, header.length, 0});
+  return Served::slot;
+}
+
+// ---- Fragments ----
+
+Inbound::Served Inbound::serve_fragment(const Slot& slot, Header header) noexcept {
+  const Fragment fragment = slot.fragment;
+  compiler_fence();  // From here on, only the copy is read.
+  if (fragment.offset != message_offset_ || fragment.offset > fragment.total ||
+      header.length > fragment.total - fragment.offset || fragment.bulk_offset > bulk_size ||
+      header.length > bulk_size - fragment.bulk_offset || fragment.op > Op::compare_swap) {
+    return corrupt("a malformed fragment");
+  }
+  const bool is_send = fragment.op == Op::send || fragment.op == Op::send_invalidate;
+  const Served served = is_send ? serve_send(fragment, header) : serve_rdma(fragment, header);
+  const uint32_t end = fragment.offset + header.length;
+  if (served == Served::slot) message_offset_ = end == fragment.total ? 0 : end;
+  return served;
+}
+
+Inbound::Served Inbound::serve_send(const Fragment& fragment, Header header) noexcept {
+  const bool last = fragment.offset + header.length == fragment.total;
+  Buffers buffers;
+  const Probe probe = fragment.offset == 0 ? probe_for(fragment.total) : Probe::never;
+  if (const Served found = resolve_receive(fragment.total, probe, buffers); found != Served::slot)
+    return found;
+  if (fragment.unreachable != 0) return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
+  if (last && fragment.op == Op::send_invalidate && !keys_.invalidate(own_, fragment.key)) {
+    return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
+  }
+  buffers.scatter(fragment.offset, header.length, lane_.bulk + fragment.bulk_offset, last);
+  if (last) finish_receive({fragment.op, header.solicited != 0, fragment.total, fragment.key});
+  return Served::slot;
+}
+
+Inbound::Served Inbound::serve_rdma(const Fragment& fragment, Header header) noexcept {
+  const bool last = fragment.offset + header.length == fragment.total;
+  if (fragment.op == Op::write_immediate) {
+    if (const Served found = find_receive(); found != Served::slot) return found;
+  }
+
+  const uint32_t right = remote_right(fragment.op);
+  if (fragment.total != 0) {
+    const Granted range = check_key(own_, fragment.key, fragment.remote_address, fragment.total, right);
+    const Probe probe = fragment.offset == 0 ? Probe::always : Probe::never;
+    if (!range || fragment.unreachable != 0 || !passes(probe, range, fragment.total, right != remote_read)) {
+      return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
+    }
+    std::byte* memory = at_address(range.address + fragment.offset);
+    std::byte* staged = lane_.bulk + fragment.bulk_offset;
+    if (right == remote_read) {
+      copy_bytes(staged, memory, header.length);
+    } else if (right == remote_write) {
+      last ? copy_tail_last(memory, staged, header.length) : copy_bytes(memory, staged, header.length);
+    } else {
+      if (header.length != sizeof(uint64_t) || address_of(memory) % sizeof(uint64_t) != 0) {
+        return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
+      }
+      const uint64_t old_value =
+          apply_atomic(memory, fragment.op == Op::fetch_add, fragment.value, fragment.compare);
+      std::memcpy(staged, &old_value, sizeof old_value);
+    }
+  }
+  if (last && fragment.op == Op::write_immediate) {
+    finish_receive({Op::write_immediate, header.solicited != 0, fragment.total, fragment.immediate});
+  }
+  return Served::slot;
+}
+
+// ---- Placements ----
+
+bool Inbound::pull_second_part(const Placement& placement, uint32_t length) noexcept {
+  const uint32_t split = placement.split;
+  const Work& receive = queue_.oldest();
+  const Granted source =
+      check_key(theirs_, placement.source_key, placement.source_address, length, local_read);
+  Buffers buffers;
+  if (!source || length < tail_size || split > length - tail_size ||
+      !buffers.resolve(own_, receive, length, Probe::never)) {
+    return false;
+  }
+  // The kernel has then been to the tail's page too, unless the tail begins a new one.
+  const auto body_end = static_cast<uint32_t>(length - tail_size);
+  return remote_.read({source, buffers, split, body_end - split, false}) == RemoteMemory::Outcome::done;
+}
+
+Inbound::Served Inbound::serve_placement(Slot& slot, Header header) noexcept {
+  Placement& placement = slot.placement;
+  if (shared_ != nullptr || queue_.outstanding() == 0 || message_offset_ != 0)
+    return corrupt("a stray placement");
+  const bool is_write = placement.is_write != 0;
+  if (!is_write && header.length > queue_.oldest().length) return corrupt("an overlong placement");
+
+  uint32_t claim = Placement::open;
+  if (placement.second_part.load(std::memory_order_relaxed) == Placement::open &&
+      placement.second_part.compare_exchange_strong(claim, Placement::by_receiver)) {
+    pulled_ = pull_second_part(placement, header.length);
+    if (!pulled_) placement.second_part.store(Placement::declined);
+  }
+
+  // A client that has seen the last byte arrive dequeues just once, so the event is worth a short wait.
+  uint32_t pushed = placement.pushed.load(std::memory_order_acquire);
+  for (unsigned spins = 0; pushed == Placement::nothing && spins < tuning::placement_spins; ++spins) {
+    cpu_relax();
+    pushed = placement.pushed.load(std::memory_order_acquire);
+  }
+  if (pushed == Placement::nothing) return Served::not_yet;
+
+  const bool helped = std::exchange(pulled_, false) && pushed == Placement::first_part;
+  if (helped) {
+    Buffers buffers;
+    const Served found = resolve_receive(header.length, Probe::never, buffers);
+    if (found != Served::slot) return found;
+    const size_t body = header.length - tail_size;
+    bool accessible = true;
+    buffers.for_each_piece(body - 1, tail_size + 1, [&](const std::byte* piece, size_t size) {
+      const bool same_page = address_of(piece) % 4096 + size <= 4096 && size == tail_size + 1;
+      accessible &= same_page || is_accessible(address_of(piece), size, true);
+    });
+    if (!accessible) return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
+    buffers.scatter(body, tail_size, placement.tail.data(), true);
+  }
+  // In any other case the sender starts again, with fragments.
+  if (helped || pushed == Placement::everything) {
+    finish_receive({is_write ? Op::write_immediate : Op::send, header.solicited != 0, header.length,
+                    is_write ? placement.immediate : 0});
+  }
+  return Served::slot;
+}
+
+// ---- Failures ----
+
+Inbound::Served Inbound::fail_receive(DAT_DTO_COMPLETION_STATUS own_status) noexcept {
+  queue_.fail(own_status);
+  return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
+}
+
+Inbound::Served Inbound::refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noexcept {
+  serving_ = false;
+  lane_.channel.consumed.store(consumed_, std::memory_order_release);
+  lane_.channel.fault.store(initiator_status, std::memory_order_release);
+  bell_.ring();
+  owner_.ended(Ending::broken);
+  return Served::failed;
+}
+
+Inbound::Served Inbound::corrupt(const char* what) noexcept {
+  log(Level::error, "closing a connection whose peer left %s in shared memory", what);
+  return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
+}
+
+}  // namespace dapple::shm

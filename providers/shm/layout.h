@@ -1,0 +1,213 @@
+// Everything that two processes share. All zeroes is the initial state. A peer can write any of it, except
+// the key table, so a value read from here is copied once and checked before it is used.
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/cpu.h"
+#include "base/memory.h"
+#include "dapl/work.h"
+
+namespace dapple::shm {
+
+// Covers this file and handshake.h.
+inline constexpr uint16_t protocol_version = 1;
+
+// Processors fetch lines in pairs, so words with different writers are kept two lines apart.
+inline constexpr size_t line_pair = 2 * cache_line;
+inline constexpr size_t largest_page = 65536;
+
+// ---- One segment for each open adapter ----
+
+inline constexpr uint32_t key_index_bits = 18;
+inline constexpr uint32_t key_count = 1U << key_index_bits;
+inline constexpr uint32_t board_count = 16384;
+
+// A region or a bound window. The key is zero while the other fields change.
+struct alignas(cache_line) KeyEntry {
+  std::atomic<uint32_t> key;
+  std::atomic<uint32_t> rights;
+  std::atomic<uint64_t> address;
+  std::atomic<uint64_t> length;
+  std::atomic<uint32_t> zone;
+  std::atomic<uint32_t> only_link;   // Or zero.
+  std::atomic<uint64_t> allocation;  // Names the dapple_mem_alloc block that holds it, or is zero.
+  std::atomic<uint64_t> allocation_start;
+  std::atomic<uint8_t> zero_based;
+  std::atomic<uint8_t> is_window;
+  std::atomic<uint8_t> exercised;  // Its memory has been found accessible before.
+};
+
+// How the consumer of an EVD will learn of a message.
+enum class Attendance : uint32_t {
+  absent,    // It will not: the message must land by itself, or the progress thread be rung.
+  polling,   // By polling. If it stops, its progress thread notices and takes over.
+  sleeping,  // Through the futex.
+  watching,  // Through its progress thread.
+};
+
+inline constexpr uint32_t mark_count = 64 * 64;
+
+// One for each EVD. A link marks itself here, so that polling need not look at idle links.
+struct alignas(1024) Board {
+  alignas(line_pair) std::atomic<Attendance> attendance;
+  std::atomic<uint32_t> futex;
+  alignas(line_pair) std::atomic<uint64_t> marked_words;
+  alignas(line_pair) std::array<std::atomic<uint64_t>, mark_count / 64> marks;
+};
+
+struct AdapterSegment {
+  // Peers map this part read-only.
+  pthread_mutex_t life;  // Robust, and held by the progress thread: it shows when the process id goes stale.
+  uint64_t id;
+  alignas(line_pair) std::atomic<uint32_t> revocations;
+  alignas(line_pair) std::array<KeyEntry, key_count> keys;
+
+  alignas(largest_page) std::array<Board, board_count> boards;
+};
+
+// ---- One segment for each connection ----
+
+inline constexpr uint32_t slot_count = 128;
+inline constexpr uint32_t descriptor_count = 128;
+inline constexpr uint32_t bulk_size = 256 * 1024;
+inline constexpr uint32_t small_send_size = 48;
+
+enum class Kind : uint8_t { small_send = 1, fragment, placement };
+
+struct Header {
+  uint16_t serial;  // The slot's number, plus one.
+  Kind kind;
+  uint8_t solicited;
+  uint32_t length;  // Of a small send's payload, a fragment's share of the bulk ring, or a placement.
+};
+
+// Part of any operation that the target carries out. Data passes through the bulk ring, in either direction.
+struct Fragment {
+  uint64_t remote_address;
+  uint64_t value;
+  uint64_t compare;
+  uint32_t key;
+  uint32_t immediate;
+  uint32_t total;
+  uint32_t offset;
+  uint32_t bulk_offset;
+  Op op;
+  uint8_t unreachable;  // The initiator's own copy hit a page that cannot be accessed.
+};
+
+// A send that goes straight to its buffer, or the notice of an RDMA write with immediate data.
+struct Placement {
+  enum Pushed : uint32_t { nothing, first_part, everything, abandoned };
+  enum Claim : uint32_t { open, by_sender, by_receiver, declined };
+
+  std::atomic<uint32_t> pushed;
+  std::atomic<uint32_t> second_part;  // Who copies from `split` on. A polling receiver may take it.
+  uint64_t source_address;
+  uint32_t source_key;
+  uint32_t split;
+  uint32_t immediate;
+  uint32_t is_write;
+  std::array<std::byte, tail_size> tail;  // Stored by a receiver that helped, once both parts are in place.
+};
+
+// A message and its completion, in one line.
+struct alignas(cache_line) Slot {
+  std::atomic<uint64_t> header;
+  std::atomic<uint64_t> credit;  // For the opposite direction, which saves reading it from there.
+  union {
+    std::array<std::byte, small_send_size> payload;
+    Fragment fragment;
+    Placement placement;
+  };
+};
+
+struct Credit {
+  uint32_t receives;  // Published since the connection began.
+  uint32_t shortest;  // None of the unused ones is shorter, or was invalid when it was published.
+};
+
+// Built in a register: going through memory would stall behind the stores that are still under way.
+inline uint64_t to_word(Header header) noexcept {
+  return header.serial | uint64_t{static_cast<uint8_t>(header.kind)} << 16 |
+         uint64_t{header.solicited} << 24 | uint64_t{header.length} << 32;
+}
+inline uint64_t to_word(Credit credit) noexcept { return credit.receives | uint64_t{credit.shortest} << 32; }
+
+// A posted receive. With key zero only the receiver can fill it.
+struct Descriptor {
+  std::atomic<uint64_t> address;
+  std::atomic<uint32_t> length;
+  std::atomic<uint32_t> key;
+};
+
+// What one half of a link wants to be told. See Half and Bell.
+enum Interest : uint32_t {
+  awaited = 1,    // It is waiting for the peer.
+  hot = 2,        // Every poll looks at it, so it need not be marked.
+  streaming = 4,  // Alone: nothing is needed, not even a fence. Revoked with a remote fence.
+  closed = 8,
+};
+
+// One process's access to the other's memory. See revocation.h.
+struct alignas(line_pair) Access {
+  std::atomic<uint64_t> holder;  // A serial number and a thread id, or zero.
+  // Two iovecs: the body and the tail. The owner withdraws the access by zeroing the first word.
+  std::array<std::atomic<uint64_t>, 4> remote;
+};
+
+// One direction.
+struct Channel {
+  // Written by the target.
+  alignas(line_pair) std::atomic<uint64_t> credit;
+  alignas(line_pair) std::atomic<uint32_t> consumed;
+  std::atomic<uint32_t> fault;  // The initiator's status for the slot after those consumed.
+  alignas(line_pair) std::atomic<uint32_t> target_interest;
+  std::atomic<uint32_t> target_can_pull;
+  Access pull;
+
+  // Written by the initiator.
+  alignas(line_pair) std::atomic<uint32_t> initiator_interest;
+  Access push;
+  alignas(line_pair) std::atomic<uint32_t> target_rung;  // A doorbell is on its way to the target's process.
+};
+
+// By the initiator's role: 0 for the side that connected. Pages are touched only when they are used.
+struct ConnectionSegment {
+  std::array<Channel, 2> channels;
+  alignas(4096) std::array<std::array<Descriptor, descriptor_count>, 2> descriptors;
+  alignas(4096) std::array<std::array<Slot, slot_count>, 2> slots;
+  alignas(largest_page) std::array<std::array<std::byte, bulk_size>, 2> bulk;
+};
+
+// One direction's share of it.
+struct Lane {
+  Lane(ConnectionSegment& segment, size_t initiator) noexcept
+      : channel{segment.channels[initiator]},
+        descriptors{segment.descriptors[initiator].data()},
+        slots{segment.slots[initiator].data()},
+        bulk{segment.bulk[initiator].data()} {}
+
+  [[nodiscard]] Slot& slot(uint32_t number) const noexcept { return slots[number % slot_count]; }
+  [[nodiscard]] Descriptor& descriptor(uint32_t number) const noexcept {
+    return descriptors[number % descriptor_count];
+  }
+
+  Channel& channel;
+  Descriptor* descriptors;
+  Slot* slots;
+  std::byte* bulk;
+};
+
+static_assert(sizeof(KeyEntry) == cache_line && sizeof(Slot) == cache_line && sizeof(Board) == 1024);
+static_assert(std::endian::native == std::endian::little);
+static_assert(sizeof(Header) == 8 && sizeof(Credit) == 8 && sizeof(Descriptor) == 16);
+static_assert(sizeof(ConnectionSegment::channels) <= 4096);
+
+}  // namespace dapple::shm

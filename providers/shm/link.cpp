@@ -1,0 +1,194 @@
+#include "providers/shm/link.h"
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+
+namespace dapple::shm {
+
+using Type = Message::Type;
+
+ShmLink::ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping> segment, bool active)
+    : adapter_{adapter},
+      owner_{spec.owner},
+      scope_{&adapter.segment(), static_cast<ShmZone&>(spec.zone).id(), adapter.next_id()},
+      shares_receives_{spec.shared != nullptr},
+      segment_{std::move(segment)},
+      out_lane_{segment_->as<ConnectionSegment>(), active ? 0U : 1U},
+      in_lane_{segment_->as<ConnectionSegment>(), active ? 1U : 0U},
+      inbound_{spec, in_lane_, out_lane_.channel, adapter.keys(), scope_, credits_, socket_},
+      outbound_{spec, out_lane_, adapter.keys(), scope_, credits_, socket_},
+      redial_{adapter.reactor(), [this] {
+                if (guarded([&] { return continue_dialling(), DAT_RETURN{DAT_SUCCESS}; }) != DAT_SUCCESS) {
+                  end(Ending::broken);
+                }
+              }} {
+  membership_.inbound = &inbound_;
+  if (shares_receives_) static_cast<SharedReceives*>(spec.shared)->add(membership_);
+}
+
+ShmLink::~ShmLink() { adapter_.keys().remove(exposure_); }
+
+// ---- The handshake ----
+
+Message ShmLink::greet(Type type, PrivateData data) const noexcept {
+  Message message{.type = type,
+                  .greeting = {.identity = adapter_.identity(),
+                               .zone = scope_.zone,
+                               .link = scope_.link,
+                               .inbound = inbound_.bell_address(),
+                               .outbound = outbound_.bell_address(),
+                               .shares_receives = shares_receives_ ? 1U : 0U,
+                               .host = adapter_.info().address.sin_addr}};
+  message.set_data(data);
+  return message;
+}
+
+void ShmLink::dial(Fd segment_file, DAT_CONN_QUAL qualifier, PrivateData request) {
+  socket_ = create_socket();
+  dialling_ = std::make_unique<Dialling>(
+      Dialling{std::move(segment_file), qualifier, greet(Type::request, request), false});
+  continue_dialling();
+}
+
+void ShmLink::continue_dialling() {
+  int failure = 0;
+  if (!dialling_->socket_connected) {
+    failure = connect_socket(socket_, dialling_->qualifier);
+    if (failure == ECONNREFUSED) return end(Ending::no_listener);
+    if (failure == 0) {
+      const std::optional<pid_t> process = trusted_process(socket_);
+      if (!process) return end(Ending::refused);
+      peer_process_ = *process;
+      dialling_->socket_connected = true;
+      watch(socket_);
+    }
+  }
+  if (failure == 0) {
+    failure = send_message(socket_, dialling_->request,
+                           {adapter_.segment_file().get(), dialling_->segment_file.get()});
+  }
+  // The listener's backlog is full, or too many descriptors are in flight. Both pass as it catches up.
+  if (failure == EAGAIN || failure == ETOOMANYREFS) return redial_.start(std::chrono::milliseconds{2});
+  if (failure == EPIPE || failure == ECONNRESET) return end(Ending::refused);
+  if (failure != 0) throw_exhausted("connecting over shared memory", failure);
+  dialling_.reset();
+  phase_ = Phase::awaiting_answer;
+}
+
+void ShmLink::answer(Fd& socket, std::shared_ptr<Peer> peer, const Greeting& greeting, PrivateData reply) {
+  watch(socket);
+  expose_to(std::move(peer));
+  inbound_.open(*peer_, greeting);
+  outbound_.open(*peer_, greeting);
+  const int failure = send_message(socket, greet(Type::accept, reply), {adapter_.segment_file().get()});
+  if (failure != 0 && failure != EPIPE && failure != ECONNRESET)
+    throw_exhausted("accepting a connection", failure);
+  socket_ = std::move(socket);
+  phase_ = Phase::awaiting_ready;
+}
+
+void ShmLink::handle_answer(const Received& received) {
+  const Message& message = received.message;
+  if (message.type == Type::reject) return end(Ending::rejected, message.private_data());
+  if (message.type != Type::accept) return end(Ending::broken);
+
+  expose_to(adapter_.meet(peer_process_, received.files[0], message.greeting.identity));
+  {
+    const std::lock_guard guard{inbound_.source().lock()};
+    inbound_.open(*peer_, message.greeting);
+  }
+  {
+    const std::lock_guard guard{outbound_.source().lock()};
+    outbound_.open(*peer_, message.greeting);
+  }
+  // If the peer has gone since it accepted, the socket says so next.
+  const int failure = send_message(socket_, {.type = Type::ready});
+  if (failure != 0 && failure != EPIPE && failure != ECONNRESET)
+    throw_exhausted("confirming a connection", failure);
+  phase_ = Phase::connected;
+  owner_.established(message.private_data());
+}
+
+void ShmLink::expose_to(std::shared_ptr<Peer> peer) noexcept {
+  peer_ = std::move(peer);
+  exposure_.push = &in_lane_.channel.push;
+  exposure_.pull = &out_lane_.channel.pull;
+  exposure_.peer = peer_->process();
+  adapter_.keys().add(exposure_);
+}
+
+// ---- The socket ----
+
+void ShmLink::watch(const Fd& socket) {
+  watch_.emplace(adapter_.reactor(), socket.get(), EPOLLIN, [this](uint32_t) { read_socket(); });
+}
+
+// One message at a time, so that no peer can keep the progress thread to itself.
+void ShmLink::read_socket() noexcept {
+  Received received;
+  const Reading reading = receive_message(socket_, received);
+  if (reading == Reading::nothing_yet) return;
+  if (reading != Reading::message) return end(reading == Reading::ended ? Ending::closed : Ending::broken);
+  if (guarded([&] { return handle(received), DAT_RETURN{DAT_SUCCESS}; }) == DAT_SUCCESS) return;
+  // A block that cannot be mapped is reached like other memory.
+  if (received.message.type != Type::map_reply) end(Ending::broken);
+}
+
+void ShmLink::handle(const Received& received) {
+  const Type type = received.message.type;
+  if (phase_ == Phase::awaiting_answer) return handle_answer(received);
+  if (phase_ == Phase::awaiting_ready && type == Type::ready) {
+    phase_ = Phase::connected;
+    return owner_.established({});
+  }
+  if (phase_ != Phase::connected) return end(Ending::broken);
+  if (type == Type::doorbell) return answer_doorbell();
+  if (type == Type::map_request) return share_block(received.message);
+  if (type != Type::map_reply) return end(Ending::broken);
+  const std::lock_guard guard{outbound_.source().lock()};
+  outbound_.blocks().add(received.message, received.files[0]);
+}
+
+// The bell does not say which half it is for. A half whose consumer is polling is left to that consumer.
+void ShmLink::answer_doorbell() noexcept {
+  in_lane_.channel.target_rung.exchange(0);
+  for (Half* half : std::array<Half*, 2>{&inbound_, &outbound_}) {
+    if (half->source().is_being_polled()) continue;
+    const std::lock_guard guard{half->source().lock()};
+    half->drain();
+  }
+}
+
+void ShmLink::share_block(const Message& request) noexcept {
+  const KeyEntry& entry = entry_for(adapter_.segment(), request.key);
+  AllocationFile block;
+  if (entry.key.load() == request.key && entry.zone.load() == scope_.zone) {
+    block = share_allocation({request.allocation, entry.allocation_start.load()});
+  }
+  const Message reply{
+      .type = Type::map_reply, .allocation = request.allocation, .allocation_size = block.size};
+  if (!block.file || send_message(socket_, reply, {block.file.get()}) != 0) send_message(socket_, reply);
+}
+
+// ---- Ending ----
+
+void ShmLink::end(Ending ending, PrivateData reason) noexcept {
+  phase_ = Phase::over;
+  watch_.reset();
+  redial_.cancel();
+  owner_.ended(ending, reason);
+}
+
+// The socket goes last: by the time the peer hears, this side has acknowledged all that it ever will.
+void ShmLink::halt() noexcept {
+  inbound_.close();
+  if (peer_) exposure_.withdraw(0, UINT64_MAX);
+  inbound_.drain();
+  outbound_.halt();
+  watch_.reset();
+  if (socket_) shutdown(socket_.get(), SHUT_RDWR);
+}
+
+}  // namespace dapple::shm

@@ -1,0 +1,76 @@
+// One connection: its socket, which carries the handshake and shows when the peer has gone, and its two
+// halves.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/aligned.h"
+#include "providers/shm/adapter.h"
+#include "providers/shm/inbound.h"
+#include "providers/shm/outbound.h"
+#include "providers/shm/shared_receives.h"
+
+namespace dapple::shm {
+
+// A link's id, as the port that clients see.
+inline uint16_t port_of(uint32_t link) noexcept { return static_cast<uint16_t>(32768 + link % 28000); }
+
+class ShmLink final : public Link, public OwnsItsLines {
+ public:
+  ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping> segment, bool active);
+  ~ShmLink() override;
+
+  void dial(Fd segment_file, DAT_CONN_QUAL qualifier, PrivateData request);
+  // Takes the socket only if it succeeds.
+  void answer(Fd& socket, std::shared_ptr<Peer> peer, const Greeting& greeting, PrivateData reply);
+
+  void start_request(const Work& work) noexcept override { outbound_.start(work); }
+  void start_receive(const Work& /*work*/) noexcept override { inbound_.publish_receives(); }
+  void halt() noexcept override;
+  [[nodiscard]] uint16_t local_port() const noexcept override { return port_of(scope_.link); }
+
+ private:
+  enum class Phase { dialling, awaiting_answer, awaiting_ready, connected, over };
+
+  // A request that the listener has had no room for yet.
+  struct Dialling {
+    Fd segment_file;
+    DAT_CONN_QUAL qualifier;
+    Message request;
+    bool socket_connected;
+  };
+
+  [[nodiscard]] Message greet(Message::Type type, PrivateData data) const noexcept;
+  void continue_dialling();
+  void watch(const Fd& socket);
+  void read_socket() noexcept;
+  void handle(const Received& received);
+  void handle_answer(const Received& received);
+  void answer_doorbell() noexcept;
+  void share_block(const Message& request) noexcept;
+  void expose_to(std::shared_ptr<Peer> peer) noexcept;
+  void end(Ending ending, PrivateData reason = {}) noexcept;
+
+  Adapter& adapter_;
+  LinkOwner& owner_;
+  Scope scope_;
+  bool shares_receives_;
+  Phase phase_ = Phase::dialling;
+  std::shared_ptr<Mapping> segment_;
+  std::shared_ptr<Peer> peer_;
+  Lane out_lane_;
+  Lane in_lane_;
+  Fd socket_;
+  CreditExchange credits_;
+  alignas(cache_line) Inbound inbound_;
+  alignas(cache_line) Outbound outbound_;
+  alignas(cache_line) Exposure exposure_;
+  SharedReceives::Member membership_;
+  pid_t peer_process_ = 0;
+  std::unique_ptr<Dialling> dialling_;
+  Timer redial_;
+  std::optional<Watch> watch_;
+};
+
+}  // namespace dapple::shm

@@ -1,0 +1,34 @@
+#include "providers/shm/peer.h"
+
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+#include "base/log.h"
+
+namespace dapple::shm {
+
+bool can_read_from(pid_t process, uint64_t address, uint64_t expected) noexcept {
+  uint64_t found = 0;
+  const iovec local{&found, sizeof found};
+  const iovec remote{at_address(address), sizeof found};
+  return process_vm_readv(process, &local, 1, &remote, 1, 0) == sizeof found && found == expected;
+}
+
+Peer::Peer(pid_t process, const Fd& segment, const Identity& theirs, const Identity& ours)
+    : mapping_{segment, sizeof(AdapterSegment)},
+      process_{process},
+      can_see_us_{ours.pid_namespace != 0 && theirs.pid_namespace == ours.pid_namespace},
+      takes_remote_fences_{theirs.takes_remote_fences != 0} {
+  if (mprotect(mapping_.start(), offsetof(AdapterSegment, boards), PROT_READ) != 0)
+    throw_exhausted("mprotect");
+  direct_ = can_see_us_ && ours.allows_direct_copy != 0 && theirs.allows_direct_copy != 0 &&
+            can_read_from(process, theirs.id_address, theirs.id);
+  log(Level::info, "process %d is reached by %s copies", process, direct_ ? "direct" : "staged");
+}
+
+void Peer::direct_copy_denied() noexcept {
+  if (direct_.exchange(false))
+    log(Level::info, "process %d can no longer be reached by direct copies", process_);
+}
+
+}  // namespace dapple::shm

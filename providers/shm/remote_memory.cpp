@@ -1,0 +1,143 @@
+#include "providers/shm/remote_memory.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "providers/shm/restartable.h"
+
+namespace dapple::shm {
+namespace {
+
+// Bounds the time for which a revocation may have to wait.
+constexpr size_t longest_step = size_t{4} << 20;
+// Only a corrupt peer withdraws an access again and again while the key stays valid.
+constexpr unsigned most_withdrawals = 1000;
+
+__attribute__((tls_model("initial-exec"))) constinit thread_local uint32_t cached_thread_id = 0;
+[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] { cached_thread_id = 0; });
+
+uint32_t thread_id() {
+  if (cached_thread_id == 0) [[unlikely]]
+    cached_thread_id = static_cast<uint32_t>(gettid());
+  return cached_thread_id;
+}
+
+// The part's last bytes, if they must land after all the others.
+size_t tail_of(const RemoteMemory::Part& part, bool writing) {
+  return writing && part.ends_transfer ? std::min<size_t>(part.length, tail_size) : 0;
+}
+
+}  // namespace
+
+inline bool RemoteMemory::take(const Granted& remote, uint64_t address, uint64_t body,
+                               uint64_t tail) noexcept {
+  constexpr auto relaxed = std::memory_order_relaxed;
+  access_.remote[0].store(address, relaxed);
+  access_.remote[1].store(body, relaxed);
+  access_.remote[2].store(address + body, relaxed);
+  access_.remote[3].store(tail, relaxed);
+  access_.holder.store(uint64_t{++serial_} << 32 | thread_id(), std::memory_order_release);
+  full_fence();  // Pairs with those in KeyTable::revoke and Half::close.
+  if (remote.entry->key.load(relaxed) == remote.key && (peer_interest_.load(relaxed) & closed) == 0 &&
+      peer_->alive()) [[likely]] {
+    return true;
+  }
+  give_up();
+  return false;
+}
+
+RemoteMemory::Outcome RemoteMemory::write(const Part& part) noexcept {
+  return part.mapped != nullptr ? through_mapping(part, true) : through_kernel(part, true);
+}
+
+RemoteMemory::Outcome RemoteMemory::read(const Part& part) noexcept {
+  return part.mapped != nullptr ? through_mapping(part, false) : through_kernel(part, false);
+}
+
+// The kernel copies one remote iovec after the other, which is what puts the tail last.
+RemoteMemory::Outcome RemoteMemory::through_kernel(const Part& part, bool writing) noexcept {
+  unsigned withdrawals = 0;
+  for (size_t done = 0; done < part.length;) {
+    const size_t left = part.length - done;
+    const size_t step = left > longest_step + tail_size ? longest_step : left;
+    const size_t tail = step == left && step > tail_size ? tail_of(part, writing) : 0;
+
+    std::array<iovec, most_segments> local;
+    size_t pieces = 0;
+    part.local.for_each_piece(part.offset + done, step, [&](std::byte* start, size_t length) {
+      local[pieces++] = {start, length};
+    });
+
+    if (!take(part.remote, part.remote.address + part.offset + done, step - tail, tail))
+      return Outcome::refused;
+    // Raw, because sanitizers would inspect a remote list that the peer may be changing.
+    const long copied = syscall(writing ? SYS_process_vm_writev : SYS_process_vm_readv, peer_->process(),
+                                local.data(), pieces, access_.remote.data(), tail != 0 ? 2UL : 1UL, 0UL);
+    const bool withdrawn = access_.remote[0].load(std::memory_order_relaxed) == 0;
+    give_up();
+
+    if (copied > 0) {
+      done += std::min(static_cast<size_t>(copied), step);
+    } else if (copied < 0 && errno != EFAULT) {
+      peer_->direct_copy_denied();
+      return Outcome::refused;
+    } else if (!withdrawn || ++withdrawals > most_withdrawals) {
+      return Outcome::faulted;
+    }
+  }
+  return Outcome::done;
+}
+
+// Both return how much they moved before the access was withdrawn, if it was.
+inline size_t RemoteMemory::copy_mapped(const Part& part, size_t done, size_t length, bool writing) noexcept {
+  size_t moved = 0;
+  bool permitted = true;
+  part.local.for_each_piece(part.offset + done, length, [&](std::byte* local, size_t size) {
+    if (!permitted) return;
+    std::byte* remote = part.mapped + part.offset + done + moved;
+    const size_t left = writing ? restartable::copy(access_.remote[0], remote, local, size)
+                                : restartable::copy(access_.remote[0], local, remote, size);
+    moved += size - left;
+    permitted = left == 0;
+  });
+  return moved;
+}
+
+inline size_t RemoteMemory::store_mapped_tail(const Part& part, size_t done) noexcept {
+  std::array<std::byte, tail_size> bytes;
+  const size_t length = part.length - done;
+  part.local.gather(part.offset + done, length, bytes.data());
+  return store_in_words(part.mapped + part.offset + done, bytes.data(), length,
+                        [&](auto& to, auto word) { return restartable::store(access_.remote[0], to, word); });
+}
+
+RemoteMemory::Outcome RemoteMemory::through_mapping(const Part& part, bool writing) noexcept {
+  const size_t body = part.length - tail_of(part, writing);
+  size_t done = 0;
+  for (size_t steps = part.length / longest_step + most_withdrawals; done < part.length; --steps) {
+    if (steps == 0) return Outcome::faulted;
+    if (!take(part.remote, part.remote.address + part.offset + done, part.length - done, 0))
+      return Outcome::refused;
+    if (done < body) done += copy_mapped(part, done, std::min(body - done, longest_step), writing);
+    if (done >= body && done < part.length) done += store_mapped_tail(part, done);
+    give_up();
+  }
+  return Outcome::done;
+}
+
+RemoteMemory::Outcome RemoteMemory::atomic(const Granted& remote, std::byte* mapped, const Work& work,
+                                           uint64_t& old_value) noexcept {
+  if (!take(remote, remote.address, sizeof old_value, 0)) return Outcome::refused;
+  auto& word = *reinterpret_cast<uint64_t*>(mapped);
+  old_value = work.op == Op::fetch_add ? work.atomic.value : work.atomic.compare;
+  const bool done = work.op == Op::fetch_add
+                        ? restartable::fetch_add(access_.remote[0], word, old_value)
+                        : restartable::compare_swap(access_.remote[0], word, work.atomic.value, old_value);
+  give_up();
+  return done ? Outcome::done : Outcome::refused;
+}
+
+}  // namespace dapple::shm

@@ -1,0 +1,53 @@
+// Copying to and from a peer's memory without its help. This is the accessor's side of revocation.h.
+#pragma once
+
+#include "providers/shm/buffers.h"
+#include "providers/shm/peer.h"
+
+namespace dapple::shm {
+
+class RemoteMemory {
+ public:
+  enum class Outcome {
+    done,
+    refused,  // The key or the connection has gone, or the kernel denies direct copies. The tail is
+              // untouched.
+    faulted,  // Some page, here or there, cannot be accessed.
+  };
+
+  // Part of a transfer.
+  struct Part {
+    const Granted& remote;  // The whole transfer.
+    const Buffers& local;
+    uint32_t offset;
+    uint32_t length;
+    bool ends_transfer;
+    std::byte* mapped = nullptr;  // Where `remote` lies in this process, if it does.
+  };
+
+  // `peer_interest` says when the peer has closed the connection.
+  RemoteMemory(Access& access, const std::atomic<uint32_t>& peer_interest) noexcept
+      : access_{access}, peer_interest_{peer_interest} {}
+
+  void open(Peer& peer) noexcept { peer_ = &peer; }
+
+  Outcome write(const Part& part) noexcept;
+  Outcome read(const Part& part) noexcept;
+  // Only on mapped memory.
+  Outcome atomic(const Granted& remote, std::byte* mapped, const Work& work, uint64_t& old_value) noexcept;
+
+ private:
+  [[nodiscard]] bool take(const Granted& remote, uint64_t address, uint64_t body, uint64_t tail) noexcept;
+  void give_up() noexcept { access_.holder.store(0, std::memory_order_release); }
+  Outcome through_kernel(const Part& part, bool writing) noexcept;
+  Outcome through_mapping(const Part& part, bool writing) noexcept;
+  size_t copy_mapped(const Part& part, size_t done, size_t length, bool writing) noexcept;
+  size_t store_mapped_tail(const Part& part, size_t done) noexcept;
+
+  Access& access_;
+  const std::atomic<uint32_t>& peer_interest_;
+  Peer* peer_ = nullptr;
+  uint32_t serial_ = 0;
+};
+
+}  // namespace dapple::shm

@@ -1,0 +1,98 @@
+// The initiator's end of a lane: room in the slot ring and the bulk ring, and the target's credits.
+#pragma once
+
+#include <bit>
+#include <optional>
+
+#include "providers/shm/credits.h"
+#include "providers/shm/layout.h"
+#include "providers/shm/tuning.h"
+
+namespace dapple::shm {
+
+// Counters run freely and wrap.
+inline bool has_reached(uint32_t counter, uint32_t mark) noexcept {
+  return static_cast<int32_t>(counter - mark) >= 0;
+}
+
+// What the target writes is read only when the cached copy does not suffice: each read moves a cache line.
+class RingWriter {
+ public:
+  RingWriter(const Lane& lane, CreditExchange& credits) noexcept : lane_{lane}, credits_{credits} {}
+
+  [[nodiscard]] const Lane& lane() const noexcept { return lane_; }
+  [[nodiscard]] uint32_t sent() const noexcept { return sent_; }
+  [[nodiscard]] uint32_t consumed() const noexcept { return consumed_; }
+
+  // False if the target's count makes no sense.
+  [[nodiscard]] bool refresh_consumed() noexcept {
+    const uint32_t consumed = lane_.channel.consumed.load(std::memory_order_acquire);
+    if (consumed - consumed_ > sent_ - consumed_) return false;
+    consumed_ = consumed;
+    return true;
+  }
+
+  // ---- Slots ----
+
+  [[nodiscard]] bool has_free_slot() const noexcept { return sent_ - consumed_ < slot_count; }
+  [[nodiscard]] Slot& next_slot() const noexcept { return lane_.slot(sent_); }
+
+  void publish(Kind kind, uint32_t length, bool solicited) noexcept {
+    Slot& slot = next_slot();
+    slot.credit.store(credits_.to_send.load(std::memory_order_acquire), std::memory_order_relaxed);
+    ++sent_;
+    slot.header.store(
+        to_word(Header{static_cast<uint16_t>(sent_), kind, static_cast<uint8_t>(solicited), length}),
+        std::memory_order_release);
+    if (sent_ + tuning::slots_prefetched - consumed_ < slot_count) {
+      prefetch_for_write(&lane_.slot(sent_ + tuning::slots_prefetched));
+    }
+  }
+
+  // ---- Bulk ----
+
+  // Returns the offset of `length` contiguous bytes, which stay reserved until `release_bulk(bulk_end())`.
+  std::optional<uint32_t> reserve_bulk(uint32_t length) noexcept {
+    const auto size = static_cast<uint32_t>((length + line_pair - 1) / line_pair * line_pair);
+    const uint32_t to_wrap = bulk_size - bulk_end_ % bulk_size;
+    const uint32_t start = bulk_end_ + (size > to_wrap ? to_wrap : 0);
+    if (start + size - bulk_released_ > bulk_size) return std::nullopt;
+    bulk_end_ = start + size;
+    return start % bulk_size;
+  }
+  [[nodiscard]] uint32_t bulk_end() const noexcept { return bulk_end_; }
+  void release_bulk(uint32_t end) noexcept { bulk_released_ = end; }
+
+  // ---- Credits ----
+
+  [[nodiscard]] bool has_credit() noexcept {
+    return credit_.receives != receives_used_ || adopt(credits_.received.load(std::memory_order_acquire)) ||
+           refresh_credit();
+  }
+  bool refresh_credit() noexcept { return adopt(lane_.channel.credit.load(std::memory_order_acquire)); }
+  [[nodiscard]] uint32_t credits() const noexcept { return credit_.receives - receives_used_; }
+  [[nodiscard]] uint32_t shortest_receive() const noexcept { return credit_.shortest; }
+  [[nodiscard]] const Descriptor& next_receive() const noexcept { return lane_.descriptor(receives_used_); }
+  void use_credit() noexcept { ++receives_used_; }
+
+ private:
+  // A credit that rode on an old message is behind the one already known.
+  bool adopt(uint64_t word) noexcept {
+    const auto credit = std::bit_cast<Credit>(word);
+    const uint32_t unused = credit.receives - receives_used_;
+    if (unused <= credits() || unused > descriptor_count) return false;
+    credit_ = credit;
+    return true;
+  }
+
+  Lane lane_;
+  CreditExchange& credits_;
+  uint32_t sent_ = 0;
+  uint32_t consumed_ = 0;
+  Credit credit_{};
+  uint32_t receives_used_ = 0;
+  uint32_t bulk_end_ = 0;
+  uint32_t bulk_released_ = 0;
+};
+
+}  // namespace dapple::shm
