@@ -25,7 +25,11 @@ std::vector<SetupTime> measure_setup(const std::string& adapter, const Settings&
   Evd connection;
   Ep ep;
 
-  timed("open", [&] { return dat_ia_open(name.data(), events, &async_evd, ia.out()); });
+  timed("open", [&] {
+    const DAT_RETURN code = dat_ia_open(name.data(), events, &async_evd, ia.out());
+    if (code != DAT_SUCCESS) throw Error{"cannot open adapter '" + name + "': " + why_not_opened(code)};
+    return code;
+  });
   timed("PZ create", [&] { return dat_pz_create(ia.get(), pz.out()); });
   timed("LMR create", [&] {
     region = Region{ia.get(), pz.get(), memory};
