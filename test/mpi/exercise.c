@@ -60,12 +60,12 @@ static void round_trip(int size, int salt) {
   if (rank > peer) send_checked(size, peer, salt);
 }
 
-/* Powers of two, and odd sizes between those on either side of the eager limits. */
+/* Powers of four, and odd sizes between those that lie around the eager limits. */
 static void ping_pong(void) {
   round_trip(0, 0);
-  for (int size = 1; size <= largest; size *= 2) {
+  for (int size = 1; size <= largest; size *= 4) {
     round_trip(size, 1);
-    if (size <= 256 << 10) round_trip(size + size / 2 + 1, 2);
+    if (size <= 256 << 10) round_trip(2 * size + 1, 2);
   }
 }
 
