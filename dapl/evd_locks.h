@@ -13,7 +13,7 @@ class EvdLocks {
  public:
   explicit EvdLocks(std::array<Evd*, 4> evds) noexcept : evds_{evds} {
     std::ranges::sort(evds_, std::less{});
-    std::ranges::fill(std::ranges::unique(evds_), nullptr);
+    std::fill(std::unique(evds_.begin(), evds_.end()), evds_.end(), nullptr);
     for (const Evd* evd : evds_) {
       if (evd != nullptr) evd->lock().lock();
     }

@@ -448,9 +448,9 @@ TEST_F(Windows, InvalidatingAnUnknownContextBreaksTheConnection) {
   if (endpoint_scoped_rmr() == DAT_HANDLE_NULL) return;
   ok(server.receive(arena, 1));
   ok(send_invalidating(arena.remote_key ^ 0x5A5A00U));
+  EXPECT_NE(status_of(next_event(server.receives)), DAT_DTO_SUCCESS);  // Soft-RoCE gives no other sign.
   client.expect_end();
   server.expect_end();
-  EXPECT_NE(status_of(next_event(server.receives)), DAT_DTO_SUCCESS);
 }
 
 TEST_F(Windows, ReadMayFillAWindow) {
