@@ -31,4 +31,8 @@ namespace dapple {
   return fills ? local_write : local_read;
 }
 
+[[nodiscard]] constexpr bool is_inline(const Work& work) noexcept {
+  return local_right(work.op) == local_read && work.length <= unchecked_inline_size;
+}
+
 }  // namespace dapple

@@ -53,7 +53,7 @@ Queue::Shape::Shape(Evd& evd, uint32_t depth, uint32_t max_segments, uint32_t no
       depth{depth},
       max_segments{max_segments},
       notification_model{notification_model},
-      storage{make_lines<std::byte>(size_t{std::bit_ceil(depth)} * work_stride(max_segments))} {
+      storage{make_lines<std::byte>(size_t{std::bit_ceil(depth)} * slot_stride(max_segments))} {
   evd.expect(depth);
 }
 
@@ -67,7 +67,7 @@ bool Queue::fits(uint32_t depth, uint32_t max_segments) const noexcept {
 }
 
 void Queue::adopt(Shape shape) noexcept {
-  const uint32_t stride = work_stride(shape.max_segments);
+  const uint32_t stride = slot_stride(shape.max_segments);
   for (uint32_t index = 0; index < outstanding(); ++index) {
     const Work& work = (*this)[finished_ + index];
     std::memcpy(&shape.storage[size_t{index} * stride], &work, work_stride(work.segment_count));
@@ -120,6 +120,15 @@ DAT_RETURN Queue::make_room() noexcept {
   }
   if (mode_ == Mode::accepting) check_watermarks(outstanding() + 1);
   return DAT_SUCCESS;
+}
+
+void WorkQueue::keep_payload(const std::byte* payload) noexcept {
+  Work& work = *slot(posted_ - 1);
+  std::byte* copy = reinterpret_cast<std::byte*>(&work) + work_stride(1);
+  std::memcpy(copy, payload, work.length);
+  const Segment segment{reinterpret_cast<uintptr_t>(copy), work.length, 0};
+  gather(work, &segment, 1);
+  work.flags |= Work::kept_flag;
 }
 
 void Queue::set_watermarks(uint32_t soft, uint32_t hard) noexcept {

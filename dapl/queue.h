@@ -21,6 +21,11 @@ constexpr uint32_t work_stride(uint32_t max_segments) {
   return static_cast<uint32_t>(sizeof(Work) + max_segments * sizeof(Segment));
 }
 
+// Every slot has room for one segment and, behind it, a kept payload.
+constexpr uint32_t slot_stride(uint32_t max_segments) {
+  return std::max<uint32_t>(work_stride(max_segments), work_stride(1) + unchecked_inline_size);
+}
+
 // Copies a client's segments behind `work`, leaving out empty ones, and returns their total length. Their
 // number has been checked. They are read field by field, as the client has just written them: see Event.
 inline uint64_t gather(Work& work, const Segment* given, uint32_t count) noexcept {

@@ -51,11 +51,13 @@ enum class Op : uint8_t {
   receive,
 };
 
-// Sends and writes up to this size are taken from the caller's address even if their key is wrong.
+// Sends and writes up to this size are copied during the post, even if their key is wrong.
 inline constexpr uint32_t unchecked_inline_size = 64;
 inline constexpr uint32_t most_segments = 32;
 
 struct Work {
+  static constexpr uint8_t kept_flag = 0x80;
+
   uint64_t cookie;
   uint64_t remote_address;
   uint32_t remote_key;  // For send_invalidate, the key to invalidate.
@@ -82,6 +84,8 @@ struct Work {
   }
   [[nodiscard]] bool suppressed() const noexcept { return (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0; }
   [[nodiscard]] bool solicited() const noexcept { return (flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0; }
+  // Its one segment is the queue's own copy of the data, and has no key. See WorkQueue::keep_payload.
+  [[nodiscard]] bool kept() const noexcept { return (flags & kept_flag) != 0; }
   [[nodiscard]] bool fenced() const noexcept { return (flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0; }
 };
 

@@ -30,6 +30,10 @@ class DAPPLE_EXPORT WorkQueue {
   [[nodiscard]] const Work& operator[](Sequence sequence) const noexcept { return *slot(sequence); }
   [[nodiscard]] const Work& oldest() const noexcept { return *slot(finished_); }
 
+  // For a request of at most `unchecked_inline_size` bytes that has just been posted and must wait: from now
+  // on it refers to a copy of `payload`.
+  void keep_payload(const std::byte* payload) noexcept;
+
   // Each of these finishes the oldest work, which must exist. After a failure they finish it as flushed.
   void finish_request() noexcept;
   void finish_receive(Arrival arrival) noexcept;

@@ -92,8 +92,8 @@ class Buffers {
 
  private:
   static bool goes_inline(const Work& work, const Segment& segment) noexcept {
-    return local_right(work.op) == local_read && work.length <= unchecked_inline_size &&
-           is_accessible(segment.virtual_address, segment.segment_length, false);
+    return work.kept() ||
+           (is_inline(work) && is_accessible(segment.virtual_address, segment.segment_length, false));
   }
 
   size_t count_ = 0;

@@ -84,8 +84,18 @@ inline bool Outbound::send_small_at_once(const Work& work) noexcept {
 
 void Outbound::start(const Work& work) noexcept {
   count_exchange();
+  if (send_small_at_once(work)) return;
   // Work that is queued behind blocked work has nothing new to try.
-  if (!send_small_at_once(work) && started_ + 1 == queue_.posted()) drain();
+  if (started_ + 1 == queue_.posted()) drain();
+  if (running_ && started_ != queue_.posted() && work.length != 0 && is_inline(work)) keep_payload(work);
+}
+
+void Outbound::keep_payload(const Work& work) noexcept {
+  Buffers buffers;
+  if (!buffers.resolve(own_, work, work.length, Probe::first_use)) return;
+  std::array<std::byte, unchecked_inline_size> payload;
+  buffers.gather(0, work.length, payload.data());
+  queue_.keep_payload(payload.data());
 }
 
 bool Outbound::drain() noexcept {

@@ -47,6 +47,7 @@ class Outbound final : public Half {
   };
 
   bool send_small_at_once(const Work& work) noexcept;
+  void keep_payload(const Work& work) noexcept;
   bool advance() noexcept;
   void reap() noexcept;
   bool take_reply(const InFlight& flight) noexcept;
