@@ -19,6 +19,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${DAPPLE_WERROR}>:-Werror>)
 if(DAPPLE_SANITIZE)
   add_compile_options(-fsanitize=${DAPPLE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # C clients may pass any integer as a DAT enumeration, and without -fstrict-enums no compiler minds.
+  add_compile_options(-fno-sanitize=enum)
   add_link_options(-fsanitize=${DAPPLE_SANITIZE})
   # GCC warns that ThreadSanitizer ignores fences. Ours order memory that other processes share,
   # which it does not see at all.
