@@ -7,7 +7,7 @@ namespace dapple::datinfo {
 namespace {
 
 void print_row(const std::string& label, const std::string& text) {
-  if (!text.empty()) std::printf("    %-10s %s\n", (label + ":").c_str(), text.c_str());
+  if (!text.empty()) std::printf("    %-11s %s\n", (label + ":").c_str(), text.c_str());
 }
 
 void print_problem(const std::optional<Problem>& problem) {
@@ -23,7 +23,7 @@ void print_details(const Details& details) {
   print_row("copy path", details.copy_path);
   constexpr size_t per_row = 4;
   for (size_t i = 0; i < details.limits.size(); ++i) {
-    if (i % per_row == 0) std::printf("    %-10s", i == 0 ? "at most:" : "");
+    if (i % per_row == 0) std::printf("    %-11s", i == 0 ? "at most:" : "");
     const bool last = i + 1 == details.limits.size();
     std::printf(" %" PRIu64 " %s%s", details.limits[i].value, details.limits[i].label, last ? "" : ",");
     if (last || i % per_row == per_row - 1) std::printf("\n");

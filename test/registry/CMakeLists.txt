@@ -1,8 +1,8 @@
 foreach(api dat dat2)
   add_library(test-provider-${api} MODULE provider.c)
-  target_compile_definitions(test-provider-${api} PRIVATE "DAT_REGISTRY_HEADER=<${api}/dat_registry.h>")
   set_target_properties(test-provider-${api} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
+target_compile_definitions(test-provider-dat PRIVATE FOR_DAT_1_2)
 
 dapple_add_test_program(registry-test conf_test.cpp foreign_test.cpp open_test.cpp LIBRARIES dat2 ${CMAKE_DL_LIBS})
 add_dependencies(registry-test test-provider-dat2)

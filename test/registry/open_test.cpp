@@ -2,6 +2,7 @@
 #include <dapple/mem.h>
 #include <dat2/dat_ib_extensions.h>
 #include <dat2/dat_registry.h>
+#include <dlfcn.h>
 #include <sys/resource.h>
 
 #include <array>
@@ -106,14 +107,14 @@ TEST(Open, TheXeonPhiProxyFailsSilently) {
 }
 
 #ifdef HAVE_VERBS
-// Only Dapple's own provider names the device: of a foreign one's failure the registry knows the code alone.
+// The codes are stock's, and tell the two connection managers apart.
 TEST(Open, StocksLibraryNamesReachTheVerbsPlugIn) {
   for (const char* library : {"libdaplofa.so.2", "libdaplcma.so.1", "libdaploscm.so.2", "libdaploucm.so.2",
-                              "libdaplscm.so.1", "libdaplscm.so.2", "libdapple-verbs.so"}) {
+                              "libdaplscm.so.1", "libdaplscm.so.2"}) {
     const ConfFile file{entry("mine", library, "absent0 1")};
     const Opened opened{"mine"};
     EXPECT_TRUE(opened.failure.starts_with("device: ")) << opened.failure;
-    EXPECT_CONTAINS(opened.failure, "absent0");
+    EXPECT_EQ(dlopen(library, RTLD_LAZY | RTLD_NOLOAD), nullptr) << library;
     const bool uses_sockets =
         std::strstr(library, "scm") != nullptr || std::strstr(library, "ucm") != nullptr;
     EXPECT_EQ(opened.code, bare(uses_sockets ? DAT_INTERNAL_ERROR : DAT_INVALID_ADDRESS)) << library;

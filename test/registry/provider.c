@@ -4,7 +4,11 @@
  *   no-register, fail-open   fails at that step
  *   related, unrelated       its answer about high availability
  */
-#include DAT_REGISTRY_HEADER
+#ifdef FOR_DAT_1_2
+#include <dat/dat_registry.h>
+#else
+#include <dat2/dat_registry.h>
+#endif
 
 #include <stdlib.h>
 #include <string.h>
