@@ -246,7 +246,8 @@ size_t Engine::read_completions() noexcept {
   return static_cast<size_t>(count);
 }
 
-// A connection that ends between two receives says so only through the event queue.
+// The event queue has no descriptor that we can wait on. But each event comes with an arrival, or with a gap
+// between two receives: a connection begins with a frame from each side, and its end fails the posted receive.
 bool Engine::events_due() const noexcept {
   return (events_stale_ && !attended()) || now_ - events_read_ >= tick_time;
 }
@@ -290,17 +291,16 @@ void Engine::expire(Moment moment) noexcept {
 
 // Acknowledgements that are due go out when the arrivals pause, so that one covers many.
 void Engine::run(unsigned rounds, bool eager_to_return) noexcept {
-  bool handshakes_due = connecting_ != 0;
   for (; rounds != 0; --rounds) {
     const size_t count = read_completions();
     if (count != 0 && eager_to_return && earliest_ > now_) return;
     if (count != 0 && (unsettled_ || earliest_ <= now_)) continue;
     if (earliest_ <= now_) expire(now_);
-    if (std::exchange(handshakes_due, false) || events_due()) read_events();
+    if (events_due()) read_events();
     if (!unsettled_) return;
   }
   if (earliest_ <= now_) expire(now_);
-  if (connecting_ != 0 || events_due()) read_events();
+  if (events_due()) read_events();
 }
 
 void Engine::catch_up() noexcept { run(rounds_per_turn, false); }

@@ -106,7 +106,6 @@ class Engine {
   void detach(LinkId id) noexcept { clients_.erase(id); }
   // Returns libfabric's result. The endpoint may exist although that is an error.
   [[nodiscard]] int open_endpoint(fi_info& info, LinkId id, Owned<fid_ep>& endpoint) noexcept;
-  void count_connecting(int change) noexcept { connecting_ += change; }
 
   // For a transfer that is being handed to libfabric.
   [[nodiscard]] void* context(LinkId id) noexcept;
@@ -164,7 +163,6 @@ class Engine {
   KeyTable keys_;
   std::unordered_map<LinkId, Client*> clients_;
   LinkId last_id_ = 0;
-  int connecting_ = 0;
   std::unique_ptr<std::byte[]> sink_;
   std::array<iovec, Loan::most_pieces> sink_vectors_{};
 

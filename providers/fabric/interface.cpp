@@ -40,7 +40,7 @@ std::string default_route_interface() {
 }
 
 [[noreturn]] void throw_no_address(std::string reason, std::string remedy) {
-  throw Failure{error(DAT_INVALID_ADDRESS), Step::address, std::move(reason), std::move(remedy)};
+  throw Failure{bare(DAT_INVALID_ADDRESS), Step::address, std::move(reason), std::move(remedy)};
 }
 
 }  // namespace

@@ -56,7 +56,6 @@ NetLink::~NetLink() {
 // ---- Connecting ----
 
 void NetLink::enter(Phase phase) noexcept {
-  engine_.count_connecting(int{phase == Phase::connecting} - int{phase_ == Phase::connecting});
   phase_ = phase;
   if (phase == Phase::open) was_open_ = true;
   if (phase == Phase::open || phase == Phase::closed) announce_.schedule();
@@ -68,6 +67,7 @@ void NetLink::connect(in_addr host, DAT_CONN_QUAL qualifier, PrivateData request
 
   const Engine::Guard guard{engine_};
   check(engine_.open_endpoint(*services_.provider.info(), id_, endpoint_), "fi_endpoint");
+  active_ = true;
   enter(Phase::connecting);
   session_.start();
   const int error = -fi_connect(endpoint_.get(), &peer, &greeting, greeting.size());
@@ -101,6 +101,8 @@ bool NetLink::accept(fi_info& request, Socket& socket, PrivateData reply) noexce
     return false;
   }
   enter(Phase::accepting);
+  session_.greet();
+  review();
   engine_.settle();
   return true;
 }
@@ -133,8 +135,8 @@ void NetLink::announce() noexcept {
     const Engine::Guard guard{engine_};
     opening = was_open_ && !announced_;
     closing = phase_ == Phase::closed;
-    if (opening && !closing && !session_.heard_from_peer()) {
-      session_.confirm();
+    if (opening && !closing && active_) {
+      session_.greet();
       review();
       engine_.settle();
     }

@@ -85,6 +85,7 @@ class NetLink final : public Link, private Client, private Carrier {
 
   // Under the engine's lock.
   Phase phase_ = Phase::idle;
+  bool active_ = false;
   bool was_open_ = false;
   bool announced_ = false;
   int carrier_error_ = 0;

@@ -31,7 +31,7 @@ Session::Session(Carrier& carrier, KeyTable& keys, Scope scope, const WorkQueue&
 
 // ---- Speaking ----
 
-void Session::confirm() noexcept {
+void Session::greet() noexcept {
   must_speak_ = true;
   transmit();
 }

@@ -34,8 +34,8 @@ class Session {
   Session(Carrier& carrier, KeyTable& keys, Scope scope, const WorkQueue& requests, Receives& receives);
 
   void start() noexcept { await_frames(); }
-  // The connecting side speaks first, to show that it has not given up.
-  void confirm() noexcept;
+  // Sends an empty frame. From the connecting side, it shows that the attempt has not been given up.
+  void greet() noexcept;
 
   void post(const Work& work, Moment now) noexcept;
   void bound() noexcept;
