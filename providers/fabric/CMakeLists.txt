@@ -6,7 +6,7 @@ if(NOT FABRIC_INCLUDE_DIR)
 endif()
 
 add_library(dapple-net MODULE descriptors.cpp device.cpp engine.cpp interface.cpp keys.cpp library.cpp link.cpp
-  listener.cpp memory.cpp outbox.cpp receives.cpp requester.cpp responder.cpp session.cpp wire.cpp)
+  listener.cpp memory.cpp outbox.cpp probe.cpp receives.cpp requester.cpp responder.cpp session.cpp wire.cpp)
 dapple_private_library(dapple-net)
 target_include_directories(dapple-net SYSTEM PRIVATE ${FABRIC_INCLUDE_DIR})
 target_link_libraries(dapple-net PRIVATE dapple ${CMAKE_DL_LIBS})

@@ -91,7 +91,7 @@ void NetSource::collect() noexcept {
     Outlet* outlet = nullptr;
     bool last = false;
     {
-      const Engine::Guard guard{engine_};
+      const std::lock_guard lock{engine_};
       if (!outlets_.empty()) {
         outlet = &outlets_.front();
         outlets_.pop_front();
@@ -145,7 +145,7 @@ Engine::Guard::~Guard() noexcept(false) {
 Engine::Engine(Reactor& reactor, const Provider& provider)
     : fabric_{provider.open_fabric()},
       domain_{open_domain(*fabric_, provider.info())},
-      events_{*fabric_},
+      events_{*fabric_, false},
       completions_{open_completion_queue(*domain_, 1024, FI_WAIT_NONE)},
       alarm_{open_completion_queue(*domain_, 2, FI_WAIT_FD)},
       alarm_descriptor_{wait_descriptor(alarm_->fid)},
@@ -216,6 +216,12 @@ Client* Engine::client_of(void* context) const noexcept {
 
 // ---- Progress ----
 
+Moment Engine::read_clock() noexcept {
+  now_ = Clock::now();
+  keys_.probe().set_time(now_);
+  return now_;
+}
+
 size_t Engine::read_completions() noexcept {
   const auto dispatch = [this](void* context, uint64_t flags, size_t length, int error) {
     Client* const client = client_of(context);
@@ -247,7 +253,8 @@ size_t Engine::read_completions() noexcept {
 }
 
 // The event queue has no descriptor that we can wait on. But each event comes with an arrival, or with a gap
-// between two receives: a connection begins with a frame from each side, and its end fails the posted receive.
+// between two receives: a connection begins with a frame from each side, and its end fails the posted
+// receive.
 bool Engine::events_due() const noexcept {
   return (events_stale_ && !attended()) || now_ - events_read_ >= tick_time;
 }
@@ -271,8 +278,9 @@ void Engine::read_events() noexcept {
 }
 
 void Engine::remind(Client& client, Moment moment) noexcept {
-  if (moment == never) return client.unlink();
-  if (!client.is_linked()) reminded_.push_back(client);
+  client.unlink();
+  if (reminded_.empty()) earliest_ = never;
+  if (moment != never) reminded_.push_back(client);
   earliest_ = std::min(earliest_, moment);
 }
 
@@ -317,6 +325,7 @@ void Engine::poll(const NetSource& source) noexcept {
 
   const Guard guard{*this, &source};
   run(rounds_per_turn, attended());
+  if (source.outlets_.empty()) keys_.probe().refresh();
   last_poll_.store(now_, std::memory_order_relaxed);
   ++polls_;
   if (!attended() && arrivals_ >= arrivals_to_park) park();
@@ -391,7 +400,6 @@ void Engine::serve(bool woken) noexcept {
     polls_ = arrivals_ = 0;
     if (polled) park();
   }
-  if (reminded_.empty()) earliest_ = never;
   ticking_ = attended() || earliest_ != never;
   if (ticking_ && !tick_.running()) tick_.start(tick_time);
 }

@@ -88,6 +88,10 @@ class Engine {
     Engine& engine_;
   };
 
+  // The lock alone, for a holder that neither calls libfabric nor leaves work behind.
+  void lock() noexcept;
+  void unlock() noexcept { mutex_.unlock(); }
+
   Engine(Reactor& reactor, const Provider& provider);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -112,7 +116,7 @@ class Engine {
   [[nodiscard]] std::span<const iovec> sink() const noexcept { return sink_vectors_; }
 
   [[nodiscard]] Moment now() const noexcept { return now_; }
-  Moment read_clock() noexcept { return now_ = Clock::now(); }
+  Moment read_clock() noexcept;
   // Whether a consumer is polling so busily that deadlines are met within microseconds.
   [[nodiscard]] bool attended() const noexcept { return parked_.load(std::memory_order_relaxed); }
   void remind(Client& client, Moment moment) noexcept;
@@ -129,7 +133,6 @@ class Engine {
  private:
   friend NetSource;
 
-  void lock() noexcept;
   void poll(const NetSource& source) noexcept;
   void run(unsigned rounds, bool eager_to_return) noexcept;
   size_t read_completions() noexcept;

@@ -6,31 +6,11 @@
 #include "dapl/grant.h"
 
 namespace dapple::fabric {
-namespace {
-
-// Checking every page of a bulk would cost a fifth of its time. The kernel survives a bad one, and libfabric
-// copies only the ends itself.
-bool can_touch(uint64_t start, Range range, uint32_t right) noexcept {
-  constexpr uint32_t end_length = 9000;
-  const bool writing = right != local_read && right != remote_read;
-  if (!range.in_bulk || range.length <= 2 * end_length) return is_accessible(start, range.length, writing);
-  return is_mapped(start, range.length) && is_accessible(start, end_length, writing) &&
-         is_accessible(start + range.length - end_length, end_length, writing);
-}
-
-// The whole segment must be granted, so that a transfer that overruns its grant changes nothing.
-bool add_piece(Grant* grant, const Segment& segment, uint32_t right, Range range, Pieces& pieces) noexcept {
-  if (grant == nullptr) return false;
-  const auto start = locate(grant->extent, segment.virtual_address, segment.segment_length, right);
-  if (!start || !can_touch(*start + range.offset, range, right)) return false;
-  if (range.length != 0) pieces.add({at_address(*start + range.offset), range.length, grant});
-  return true;
-}
-
-}  // namespace
-
 void Pieces::gather(std::byte* to) const noexcept {
-  for (const Piece& piece : all()) to = std::copy_n(piece.data, piece.length, to);
+  for (const Piece& piece : all()) {
+    copy_bytes(to, piece.data, piece.length);
+    to += piece.length;
+  }
 }
 
 void Pieces::scatter(std::span<const std::byte> from) const noexcept {
@@ -54,6 +34,7 @@ uint32_t KeyTable::fresh_key() noexcept {
 }
 
 void KeyTable::erase(Grant& grant) noexcept {
+  probe_.forget();
   if (grant.is_linked()) grants_.erase(grants_.iterator_to(grant));
 }
 
@@ -61,6 +42,30 @@ Grant* KeyTable::find(Scope scope, uint32_t key) noexcept {
   const auto found = grants_.find(key);
   if (found == grants_.end() || found->zone != scope.zone) return nullptr;
   return found->only_link == 0 || found->only_link == scope.link ? &*found : nullptr;
+}
+
+bool KeyTable::can_touch(Grant& grant, uint64_t start, Range range, uint32_t right) noexcept {
+  // Checking every page of a bulk would cost a fifth of its time. The kernel survives a bad one, and
+  // libfabric copies only this much of either end itself.
+  constexpr uint32_t end_length = 9000;
+  const bool writing = right != local_read && right != remote_read;
+  if (range.copier == Copier::kernel && range.length > 2 * end_length) {
+    return is_mapped(start, range.length) && is_accessible(start, end_length, writing) &&
+           is_accessible(start + range.length - end_length, end_length, writing);
+  }
+  if (writing) return probe_.writable(start, range.length);
+  if (range.copier == Copier::poster && grant.was_read) return true;
+  return grant.was_read = is_accessible(start, range.length, false);
+}
+
+// The whole segment must be granted, so that a transfer that overruns its grant changes nothing.
+bool KeyTable::add_piece(Grant* grant, const Segment& segment, uint32_t right, Range range,
+                         Pieces& pieces) noexcept {
+  if (grant == nullptr) return false;
+  const auto start = locate(grant->extent, segment.virtual_address, segment.segment_length, right);
+  if (!start || !can_touch(*grant, *start + range.offset, range, right)) return false;
+  if (range.length != 0) pieces.add({at_address(*start + range.offset), range.length, grant});
+  return true;
 }
 
 bool KeyTable::find_local(const Zone* zone, std::span<const Segment> segments, uint32_t right, Range range,
@@ -74,7 +79,7 @@ bool KeyTable::find_local(const Zone* zone, std::span<const Segment> segments, u
     const uint32_t length = std::min(range.length, segment.segment_length - range.offset);
     Grant* const grant = find({zone, 0}, segment.lmr_context);
     if (grant != nullptr && grant->region != nullptr) return false;
-    if (!add_piece(grant, segment, right, {range.offset, length, range.in_bulk}, pieces)) return false;
+    if (!add_piece(grant, segment, right, {range.offset, length, range.copier}, pieces)) return false;
     range.offset = 0;
     range.length -= length;
   }

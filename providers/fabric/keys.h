@@ -7,6 +7,7 @@
 #include <span>
 
 #include "dapl/work.h"
+#include "providers/fabric/probe.h"
 
 namespace dapple {
 class Zone;
@@ -24,6 +25,7 @@ struct Grant : boost::intrusive::set_base_hook<> {
   const Zone* zone = nullptr;
   Grant* region = nullptr;  // Under a window.
   LinkId only_link = 0;
+  bool was_read = false;
   uint32_t loans = 0;  // Transfers in libfabric's hands that rest on this grant.
 };
 
@@ -54,11 +56,17 @@ class Pieces {
   size_t count_ = 0;
 };
 
+enum class Copier {
+  library,
+  kernel,  // For a bulk.
+  poster,  // Within the call that names the memory, as stock does. Only a region's first use is probed.
+};
+
 // Part of a transfer.
 struct Range {
   uint32_t offset;
   uint32_t length;
-  bool in_bulk = false;  // The kernel will copy it.
+  Copier copier = Copier::library;
 };
 
 class KeyTable {
@@ -80,6 +88,8 @@ class KeyTable {
   // The window that a peer may invalidate by this key, or null.
   [[nodiscard]] Grant* find_window(Scope scope, uint32_t key) noexcept;
 
+  [[nodiscard]] WriteProbe& probe() noexcept { return probe_; }
+
  private:
   struct KeyOf {
     using type = uint32_t;
@@ -87,10 +97,13 @@ class KeyTable {
   };
 
   Grant* find(Scope scope, uint32_t key) noexcept;
+  bool can_touch(Grant& grant, uint64_t start, Range range, uint32_t right) noexcept;
+  bool add_piece(Grant* grant, const Segment& segment, uint32_t right, Range range, Pieces& pieces) noexcept;
 
   boost::intrusive::set<Grant, boost::intrusive::key_of_value<KeyOf>> grants_;
   std::array<uint32_t, 4> secret_;
   uint32_t keys_made_ = 0;
+  WriteProbe probe_;
 };
 
 }  // namespace dapple::fabric

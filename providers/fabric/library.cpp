@@ -134,6 +134,14 @@ Owned<fi_info> duplicate(const fi_info* info) {
   return copy;
 }
 
+Owned<fid_eq> open_event_queue(fid_fabric& fabric, fi_wait_obj wait) {
+  fi_eq_attr attributes{};
+  attributes.wait_obj = wait;
+  fid_eq* queue = nullptr;
+  check(fi_eq_open(&fabric, &attributes, &queue, nullptr), "fi_eq_open");
+  return Owned<fid_eq>{queue};
+}
+
 }  // namespace
 
 void Closer::operator()(fi_info* info) const noexcept { functions.freeinfo(info); }
@@ -201,13 +209,13 @@ int wait_descriptor(fid& queue) {
   return descriptor;
 }
 
-EventQueue::EventQueue(fid_fabric& fabric) {
-  fi_eq_attr attributes{};
-  attributes.wait_obj = FI_WAIT_FD;
-  fid_eq* queue = nullptr;
-  check(fi_eq_open(&fabric, &attributes, &queue, nullptr), "fi_eq_open");
-  queue_.reset(queue);
-  descriptor_ = wait_descriptor(queue->fid);
+EventQueue::EventQueue(fid_fabric& fabric, bool waitable)
+    : queue_{open_event_queue(fabric, FI_WAIT_FD)}, descriptor_{wait_descriptor(queue_->fid)} {
+  // Every packet wakes each epoll instance above its socket. Ours has shown the way to the fabric's own
+  // descriptors, and may go where those belong to the fabric and not to the queue.
+  if (waitable || functions.version != oldest_version) return;
+  descriptor_ = -1;
+  queue_ = open_event_queue(fabric, FI_WAIT_NONE);
 }
 
 bool EventQueue::read(Event& event) noexcept {

@@ -62,7 +62,8 @@ class EventQueue {
     Bytes data;  // Until the next event is read.
   };
 
-  explicit EventQueue(fid_fabric& fabric);
+  // Unless it is `waitable`, it may have no descriptor.
+  EventQueue(fid_fabric& fabric, bool waitable);
 
   // Makes progress on everything in the fabric.
   [[nodiscard]] bool read(Event& event) noexcept;
@@ -72,7 +73,7 @@ class EventQueue {
 
  private:
   Owned<fid_eq> queue_;
-  int descriptor_;
+  int descriptor_ = -1;
   alignas(fi_eq_cm_entry) std::byte entry_[sizeof(fi_eq_cm_entry) + most_connection_data];
 };
 

@@ -224,10 +224,9 @@ void NetLink::review() noexcept {
   engine_.remind(*this, session_.deadline());
 
   const Requester& requester = session_.requester();
-  const bool bind_is_due = phase_ == Phase::open && requester.bind_is_due();
-  if (published_ != requester.succeeded() || bind_is_due) {
+  if (published_ != requester.succeeded() || bind_is_due()) {
     published_ = requester.succeeded();
-    engine_.publish(request_source_, request_outlet_, bind_is_due);
+    engine_.publish(request_source_, request_outlet_, bind_is_due());
   }
   if (announced_ && receives_.has_finished()) {
     engine_.publish(receive_source_, receive_outlet_, receives_.backed_up());
@@ -247,30 +246,35 @@ void NetLink::start_request(const Work& work) noexcept {
 }
 
 void NetLink::start_receive(const Work& /*work*/) noexcept {
+  {
+    const std::lock_guard lock{engine_};
+    receives_.posted();
+    if (!session_.wants_receive()) return;
+  }
   const Engine::Guard guard{engine_};
-  receives_.posted();
-  if (!session_.wants_receive()) return;
   retry();
   if (!engine_.attended()) engine_.settle();
+}
+
+void NetLink::bind_windows() noexcept {
+  const Engine::Guard guard{engine_};
+  while (bind_is_due()) {
+    bind_window(*request_queue_[session_.requester().succeeded()].binding, id_);
+    if (bind_is_due()) session_.bound();  // Revoking the old key may have ended the connection.
+  }
+  review();
+  engine_.settle();
 }
 
 void NetLink::report_requests() noexcept {
   if (requests_ended_) return;
   Sequence succeeded = 0;
   std::optional<DAT_DTO_COMPLETION_STATUS> failure;
-  {
-    const Engine::Guard guard{engine_};
-    Requester& requester = session_.requester();
-    if (phase_ == Phase::open && requester.bind_is_due()) {
-      while (phase_ == Phase::open && requester.bind_is_due()) {
-        bind_window(*request_queue_[requester.succeeded()].binding, id_);
-        if (!requester.failure()) session_.bound();
-      }
-      review();
-      engine_.settle();
-    }
-    succeeded = requester.succeeded();
-    if (phase_ == Phase::closed) failure = requester.failure();
+  for (;; bind_windows()) {
+    const std::lock_guard lock{engine_};
+    succeeded = session_.requester().succeeded();
+    if (phase_ == Phase::closed) failure = session_.requester().failure();
+    if (!bind_is_due()) break;
   }
   while (request_queue_.finished() != succeeded) request_queue_.finish_request();
   requests_ended_ = failure.has_value();
@@ -284,19 +288,21 @@ void NetLink::report_receives() noexcept {
   std::optional<uint32_t> unfinished;
   std::optional<DAT_DTO_COMPLETION_STATUS> failure;
   {
-    const Engine::Guard guard{engine_};
+    const std::lock_guard lock{engine_};
     count = receives_.collect(finished);
     if (phase_ == Phase::closed) {
       receives_ended_ = true;
       unfinished = receives_.abandon();
       failure = session_.responder().receive_failure();
-    } else if (count == finished.size()) {
-      retry();
     }
+  }
+  if (count == finished.size()) {
+    const Engine::Guard guard{engine_};
+    retry();
   }
   for (const Receives::Finished& receive : std::span{finished}.first(count)) {
     if (!shares_receives_ || receive_queue_.claim_shared(receive.token)) {
-      receive_queue_.finish_receive(receive.arrival);
+      receive_queue_.finish_receive(receive.arrival());
     }
   }
   if (unfinished && !receive_queue_.claim_shared(*unfinished)) return;

@@ -58,6 +58,9 @@ class NetLink final : public Link, private Client, private Carrier {
   void send(std::span<const iovec> message) noexcept override;
   void receive(std::span<const iovec> into) noexcept override;
   void skip() noexcept override { receive(engine_.sink()); }
+  [[nodiscard]] bool bind_is_due() noexcept {
+    return phase_ == Phase::open && session_.requester().bind_is_due();
+  }
   void retry() noexcept;
   void review() noexcept;
   void enter(Phase phase) noexcept;
@@ -65,6 +68,7 @@ class NetLink final : public Link, private Client, private Carrier {
   Ending refusal(int error, Bytes data) noexcept;
 
   // [queue]
+  void bind_windows() noexcept;
   void report_requests() noexcept;
   void report_receives() noexcept;
 

@@ -130,11 +130,11 @@ class NetListener final : public Listener {
 Gate::Gate(const Services& services)
     : services_{services},
       fabric_{services.provider.open_fabric()},
-      events_{*fabric_},
+      events_{*fabric_, Provider::rearms_descriptors()},
       deliver_{services.reactor, [this] { deliver(); }},
       rest_{services.reactor, [this] { watch_->set_events(EPOLLIN); }},
       sweep_{services.reactor, [this] { sweep(); }} {
-  if (!Provider::rearms_descriptors()) alarm_.emplace(*fabric_);
+  if (!Provider::rearms_descriptors()) alarm_.emplace(*fabric_, true);
   fid_pep* rejector = nullptr;
   check(fi_passive_ep(fabric_.get(), services.provider.info_without_address().get(), &rejector, nullptr),
         "fi_passive_ep");

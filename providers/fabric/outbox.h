@@ -51,7 +51,7 @@ class Outbox {
     frame.offset = offset;
     if (in_bulk) {
       Pieces body;
-      if (!find(Range{offset, std::min(left - uint32_t{tail_size}, most_bulk), true}, body))
+      if (!find(Range{offset, std::min(left - uint32_t{tail_size}, most_bulk), Copier::kernel}, body))
         return Result::faulted;
       frame.bulk_length = bulk_.take(body);
     }

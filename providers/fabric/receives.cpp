@@ -31,7 +31,7 @@ bool Receives::find(KeyTable& keys, Range range, Pieces& pieces) const noexcept 
 }
 
 void Receives::finish(Arrival arrival) noexcept {
-  finished_[finished_count_++] = {arrival, token_};
+  finished_[finished_count_++] = {arrival.op, arrival.solicited, arrival.length, arrival.value, token_};
   holding_ = false;
 }
 

@@ -18,9 +18,15 @@ class SharedBuffers;
 // Work is read in place, without its queue's lock: it neither moves nor changes until we report it finished.
 class Receives : public boost::intrusive::list_base_hook<> {
  public:
+  // Has no default values, so that an array of them costs nothing to make.
   struct Finished {
-    Arrival arrival;
+    Op op;
+    bool solicited;
+    uint32_t length;
+    uint32_t value;
     uint32_t token;  // Of a shared buffer.
+
+    [[nodiscard]] Arrival arrival() const noexcept { return {op, solicited, length, value}; }
   };
   static constexpr uint32_t most_finished = 256;
 

@@ -55,7 +55,7 @@ void Requester::posted(const Work& work) noexcept {
       // The key only matters if its region is zero-based.
       const uint32_t length = segment.segment_length;
       Pieces source;
-      if (!keys_.find_local(zone_, {&segment, 1}, local_read, {0, length}, source)) {
+      if (!keys_.find_local(zone_, {&segment, 1}, local_read, {0, length, Copier::poster}, source)) {
         copy.readable = copy.readable && is_accessible(segment.virtual_address, length, false);
         if (copy.readable) source.add({at_address(segment.virtual_address), length, nullptr});
       }
@@ -98,7 +98,7 @@ Outbox::Result Requester::put(const Work& work, Outbox& outbox) noexcept {
   // A transfer that cannot finish must not begin: the target would see a part of it.
   if (has_answer(work.op) ||
       (sent_offset_ == 0 && (work.length > most_bulk || work.segment_count > Loan::most_pieces))) {
-    if (Pieces whole; !find({0, frame.length, true}, whole)) return faulted;
+    if (Pieces whole; !find({0, frame.length, Copier::kernel}, whole)) return faulted;
   }
   if (!has_answer(work.op)) return outbox.put_part(frame, sent_offset_, find);
 

@@ -13,15 +13,6 @@ Segment target_of(const Frame& frame) noexcept {
 
 bool is_send(Kind kind) noexcept { return kind == Kind::send || kind == Kind::send_invalidate; }
 
-// Atomic also against the owner's own processors.
-uint64_t apply(Kind kind, uint64_t* word,
-               Operands operands) noexcept {  // NOLINT(readability-non-const-parameter)
-  if (kind == Kind::fetch_add) return __atomic_fetch_add(word, operands.value, __ATOMIC_SEQ_CST);
-  __atomic_compare_exchange_n(word, &operands.compare, operands.value, false, __ATOMIC_SEQ_CST,
-                              __ATOMIC_SEQ_CST);
-  return operands.compare;
-}
-
 }  // namespace
 
 Admission Responder::admit(const Frame& frame, Bytes inline_bytes) noexcept {
@@ -56,7 +47,7 @@ Admission Responder::serve(const Frame& frame, Bytes operand_bytes) noexcept {
 
   Pieces pieces;
   if (!keys_.find_remote(scope_, answer.source, answer.atomic ? remote_atomic : remote_read,
-                         {0, frame.length, true}, pieces)) {
+                         {0, frame.length, Copier::kernel}, pieces)) {
     return fail(Fault::access);
   }
   if (answer.atomic) {
@@ -64,7 +55,7 @@ Admission Responder::serve(const Frame& frame, Bytes operand_bytes) noexcept {
     if (address_of(word) % sizeof(uint64_t) != 0) return fail(Fault::responder);
     Operands operands{};
     std::memcpy(&operands, operand_bytes.data(), sizeof operands);
-    answer.old_value = apply(frame.kind, reinterpret_cast<uint64_t*>(word), operands);
+    answer.old_value = apply_atomic(word, frame.kind == Kind::fetch_add, operands.value, operands.compare);
   }
   answers_[(first_answer_ + answer_count_++) % most_unanswered] = answer;
   ++expected_;

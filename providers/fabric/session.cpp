@@ -155,7 +155,7 @@ void Session::read_frames(Moment now) noexcept {
 
 void Session::await_bulk(bool wanted) noexcept {
   Pieces pieces;
-  if (!wanted || !find({frame_.offset, frame_.bulk_length, true}, pieces)) {
+  if (!wanted || !find({frame_.offset, frame_.bulk_length, Copier::kernel}, pieces)) {
     landing_ = Landing::nowhere;
     carrier_.skip();
   } else if (pieces.all().size() <= Loan::most_pieces) {
