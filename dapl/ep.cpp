@@ -144,6 +144,7 @@ DAT_RETURN Ep::modify(DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM& parameters) {
 
   EpSetup next = setup();
   if (const DAT_RETURN refusal = find_parts(ia(), mask, parameters, next)) return refusal;
+  if (srq_ && !srq_->serves(next.pz)) return error(DAT_MODEL_NOT_SUPPORTED);
   merge_attributes(parameters.ep_attr, mask, next.attributes);
   if (const DAT_RETURN refusal = settle_attributes(ia().info(), next.attributes)) return refusal;
 
@@ -223,6 +224,7 @@ DAT_RETURN create_ep(DAT_IA_HANDLE ia_handle, const DAT_EP_PARAM& handles, bool 
     if (const DAT_RETURN refusal = find_parts(ia, DAT_EP_FIELD_ALL, handles, setup)) return refusal;
     Srq* srq = ia.find<Srq>(handles.srq_handle);
     if (with_srq && srq == nullptr) return invalid_handle(Srq::role);
+    if (with_srq && !srq->serves(setup.pz)) return error(DAT_MODEL_NOT_SUPPORTED);
     if (with_srq && attributes == nullptr) return invalid_argument(7);
     if (handle == nullptr) return invalid_argument(with_srq ? 8 : 7);
 

@@ -83,7 +83,7 @@ void describe_provider(Ia& ia, DAT_PROVIDER_ATTR& out) {
   out.optimal_buffer_alignment = DAT_OPTIMAL_ALIGNMENT;
   const bool shared_queues = device.max_shared_queues != 0;
   out.srq_supported = as_boolean(shared_queues);
-  out.srq_ep_pz_difference_supported = as_boolean(shared_queues);
+  out.srq_ep_pz_difference_supported = as_boolean(shared_queues && device.sharing_across_zones);
   // One bit for each of: the low, soft high and hard high watermarks; the two counts of each query.
   out.srq_watermarks_supported = shared_queues ? 0x111 : 0;
   out.srq_info_supported = shared_queues ? 0x11 : 0;

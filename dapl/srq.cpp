@@ -22,6 +22,10 @@ Srq::~Srq() {
   retire();
 }
 
+bool Srq::serves(const Pz* pz) const noexcept {
+  return pz == nullptr || pz->zone() == zone_ || ia().info().sharing_across_zones;
+}
+
 Work& Srq::work_at(uint32_t token) noexcept {
   return *reinterpret_cast<Work*>(&storage_[size_t{token} * work_stride(max_segments_) / sizeof(uint64_t)]);
 }

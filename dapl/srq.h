@@ -19,6 +19,8 @@ class Srq final : public Object {
   ~Srq() override;
 
   [[nodiscard]] uint32_t max_segments() const noexcept { return max_segments_; }
+  // Whether an endpoint of that zone, which may be null, can draw on this queue.
+  [[nodiscard]] bool serves(const Pz* pz) const noexcept;
   [[nodiscard]] SharedQueue& shared_queue() const noexcept { return *shared_queue_; }
 
   // Under the lock.

@@ -233,6 +233,7 @@ struct DeviceInfo {
   bool invalidation = false;
   uint32_t max_shared_queues = 0;
   uint32_t max_shared_depth = 0;
+  bool sharing_across_zones = true;  // A link may draw on a shared queue of another zone.
   bool atomics = false;
   bool immediate_data = false;
   bool zero_based = false;

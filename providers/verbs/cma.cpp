@@ -77,8 +77,8 @@ struct Anchor {
   Anchor() : channel{rdma_create_event_channel()} {
     if (!channel) {
       const int cause = errno;
-      if (cause == EMFILE || cause == ENFILE || cause == ENOMEM)
-        throw_exhausted("rdma_create_event_channel", cause);
+      if (cause == ENOMEM) throw_exhausted("rdma_create_event_channel", cause);
+      require_spare_descriptors();
       require_some_device();
       throw Failure{bare(DAT_INTERNAL_ERROR), Step::device,
                     "cannot open the RDMA connection manager: " + errno_text(cause),
@@ -92,7 +92,8 @@ struct Anchor {
     id = create_id(channel.get(), nullptr, RDMA_PS_UDP);
     address = host;
     if (!bind_to(id.get(), host, 0)) {
-      if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) throw_exhausted("rdma_bind_addr");
+      if (errno == ENOMEM) throw_exhausted("rdma_bind_addr");
+      require_spare_descriptors();
       return std::nullopt;
     }
     if (id->verbs == nullptr) return std::nullopt;

@@ -64,7 +64,7 @@ struct DataPath {
     // A completion does not say whether it was solicited: the device applied that when it chose whom to wake.
     Arrival arrival{.op = pair.receive_.op, .solicited = true, .length = completion.length()};
     const unsigned flags = completion.flags();
-    if ((flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV)) != 0 || pair.receive_.holding) [[unlikely]] {
+    if ((flags & pair.receive_.unusual_flags) != 0 || pair.receive_.holding) [[unlikely]] {
       return pair.deliver_unusual(arrival, flags, completion.value());
     }
     pair.receive_.queue.finish_receive(arrival);

@@ -65,6 +65,7 @@ DeviceInfo describe(const Port& port, in_addr address) {
   info.invalidation = port.type_2_windows;
   info.max_shared_queues = count(limits.max_srq);
   info.max_shared_depth = shared_capacity(port);
+  info.sharing_across_zones = !port.quirks.srq_uses_qp_domain;
   info.atomics = port.hca.atomics;
   info.immediate_data = !port.is_iwarp();
   info.zero_based = true;

@@ -58,8 +58,9 @@ constexpr std::array table{
             {.name = "rdmavt", .resizes_cq = true, .resizes_srq = true, .srq_limit = true, .atomics = true},
         .quirks = {.posts_by_system_call = true}},
     // sw/rxe: rxe_param.h (inline, SRQ resizing, windows), rxe_resize_cq, get_srq_wqe (limit event).
-    // Quirks: post_send_db and cq_next_poll in providers/rxe; check_rkey, send_data_in and rxe_requester in
-    // sw/rxe, where nothing raises IB_EVENT_QP_LAST_WQE_REACHED.
+    // Quirks: post_send_db and cq_next_poll in providers/rxe; check_rkey, send_data_in, copy_data and
+    // do_complete (which passes on the kernel's own flag) in sw/rxe, where nothing raises
+    // IB_EVENT_QP_LAST_WQE_REACHED.
     Family{.hca = {.name = "rxe",
                    .inline_limit = 512,
                    .resizes_cq = true,
@@ -72,7 +73,9 @@ constexpr std::array table{
                       .no_last_wqe_event = true,
                       .unchecked_window_bounds = true,
                       .next_poll_ends_batch = true,
-                      .vague_local_errors = true}},
+                      .vague_local_errors = true,
+                      .srq_uses_qp_domain = true,
+                      .invalidation_flag = 1U << 2}},
     // Tries whatever the device advertises, with the calls that every driver has.
     Family{.hca = {.name = "generic",
                    .inline_limit = UINT32_MAX,

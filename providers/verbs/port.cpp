@@ -1,8 +1,10 @@
 #include "providers/verbs/port.h"
 
 #include <fcntl.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 namespace dapple::verbs {
@@ -11,9 +13,9 @@ namespace {
 class DeviceList {
  public:
   DeviceList() : list_{ibv_get_device_list(&count_)} {
-    if (!list_ && (errno == ENOMEM || errno == EMFILE || errno == ENFILE))
-      throw_exhausted("ibv_get_device_list");
+    if (!list_ && errno == ENOMEM) throw_exhausted("ibv_get_device_list");
     if (!list_ || count_ == 0) {
+      require_spare_descriptors();
       throw Failure{bare(DAT_INTERNAL_ERROR), Step::device, "this host has no RDMA device",
                     "load the adapter's kernel driver and install ibverbs-providers, or use dapple-shm or "
                     "dapple-net"};
@@ -31,7 +33,8 @@ Owned<ibv_context> open(ibv_device* device) {
   Owned<ibv_context> context{ibv_open_device(device)};
   if (!context) {
     const int cause = errno;
-    if (cause == ENOMEM || cause == EMFILE || cause == ENFILE) throw_exhausted("ibv_open_device", cause);
+    if (cause == ENOMEM) throw_exhausted("ibv_open_device", cause);
+    require_spare_descriptors();
     throw Failure{bare(DAT_INTERNAL_ERROR), Step::device,
                   std::string{"cannot open "} + ibv_get_device_name(device) + ": " + errno_text(cause),
                   "check that this user may read and write /dev/infiniband/uverbs*"};
@@ -83,6 +86,11 @@ Failure inactive(const PortName& name, ibv_port_state state) {
 void adopt_event_descriptor(int fd) {
   if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) != 0) throw_exhausted("fcntl");
   close_in_forked_child(fd, true);
+}
+
+void require_spare_descriptors() {
+  std::array<Fd, 4> trial;
+  for (Fd& fd : trial) fd = Fd::checked(eventfd(0, EFD_CLOEXEC), "looking for RDMA devices");
 }
 
 void require_some_device() { const DeviceList list; }

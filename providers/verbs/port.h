@@ -22,6 +22,9 @@ struct PortName {
 // Never empty: throws a Failure if the host has no device, or no port is up.
 std::vector<PortName> active_ports();
 
+// Call this before blaming a device: the libraries also report it as absent when they run out of descriptors.
+void require_spare_descriptors();
+
 // Throws a Failure if the host has no device.
 void require_some_device();
 

@@ -28,11 +28,7 @@ bool await_device(Step step, Clock::duration patience = 2s) noexcept {
   return true;
 }
 
-DAT_DTO_COMPLETION_STATUS status_of(ibv_wc_status status, bool receive, const Quirks& quirks) noexcept {
-  if (quirks.vague_local_errors) {
-    if (status == IBV_WC_LOC_QP_OP_ERR) return DAT_DTO_ERR_LOCAL_PROTECTION;
-    if (status == IBV_WC_REM_INV_REQ_ERR && receive) return DAT_DTO_ERR_LOCAL_LENGTH;
-  }
+DAT_DTO_COMPLETION_STATUS status_of(ibv_wc_status status, bool receive) noexcept {
   switch (status) {
     case IBV_WC_WR_FLUSH_ERR: return DAT_DTO_ERR_FLUSHED;
     case IBV_WC_LOC_LEN_ERR: return DAT_DTO_ERR_LOCAL_LENGTH;
@@ -72,6 +68,7 @@ QueuePair::QueuePair(VerbsDevice& device, const LinkSpec& spec, ibv_qp_type type
   receive_.issued = receive_.queue.finished();
   receive_.shared = static_cast<SharedReceives*>(spec.shared);
   receive_.op = type == IBV_QPT_UD ? Op::datagram : Op::send;
+  receive_.unusual_flags = IBV_WC_WITH_IMM | port().quirks.invalidation_flag;
   try {
     create(type);
   } catch (...) {
@@ -222,22 +219,29 @@ void QueuePair::on_async_event(ibv_event_type type) noexcept {
   }
 }
 
+// The work at fault is the oldest of its queue.
+DAT_DTO_COMPLETION_STATUS QueuePair::diagnose(ibv_wc_status status, bool receive) const noexcept {
+  if (status != IBV_WC_LOC_QP_OP_ERR || !port().quirks.vague_local_errors) return status_of(status, receive);
+  if (!domain_.covers((receive ? receive_.queue : request_.queue).oldest()))
+    return DAT_DTO_ERR_LOCAL_PROTECTION;
+  return receive ? DAT_DTO_ERR_LOCAL_LENGTH : DAT_DTO_ERR_LOCAL_EP;
+}
+
 void QueuePair::failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept {
   const bool receive = id.kind() == WorkId::receive || id.kind() == WorkId::shared_receive;
-  const bool first = !(receive ? receive_.stopped : request_.stopped);
-  const DAT_DTO_COMPLETION_STATUS result = status_of(status, receive, port().quirks);
-  if (first && status != IBV_WC_WR_FLUSH_ERR) {
+  if (receive ? receive_.stopped : request_.stopped) return;
+  if (status != IBV_WC_WR_FLUSH_ERR) {
     log(Level::error, "queue pair %u: a %s failed: %s (vendor syndrome %#x)", number_,
         receive ? "receive" : "request", ibv_wc_status_str(status), syndrome);
   }
-  if (!first) return;
 
   if (receive) {
     receive_.stopped = true;
+    const DAT_DTO_COMPLETION_STATUS result = diagnose(status, true);
     if (result != DAT_DTO_ERR_FLUSHED) receive_.queue.fail(result);
   } else {
     finish_requests_before(id.number());
-    stop_requests(id.kind() == WorkId::marker ? DAT_DTO_ERR_FLUSHED : result);
+    stop_requests(id.kind() == WorkId::marker ? DAT_DTO_ERR_FLUSHED : diagnose(status, false));
   }
   // An iWARP device flushes by itself when the peer disconnects, and the connection manager then says so.
   if (!halting_ && !(status == IBV_WC_WR_FLUSH_ERR && port().is_iwarp())) owner_.ended(Ending::broken);
@@ -294,9 +298,7 @@ bool QueuePair::issue(const Work& work) noexcept {
   side.signalled = signalled;
   if (in_device != 0) return false;
   log(Level::error, "queue pair %u: the driver refused a request with error %d", number_, cause);
-  const bool misaligned =
-      (work.op == Op::fetch_add || work.op == Op::compare_swap) && work.remote_address % 8 != 0;
-  stop_requests(misaligned ? DAT_DTO_ERR_REMOTE_RESPONDER : DAT_DTO_ERR_LOCAL_EP);
+  stop_requests(DAT_DTO_ERR_LOCAL_EP);
   return true;
 }
 
@@ -405,7 +407,7 @@ bool QueuePair::claim(uint32_t token) noexcept {
 }
 
 void QueuePair::deliver_unusual(Arrival arrival, unsigned flags, uint32_t value) noexcept {
-  if ((flags & IBV_WC_WITH_INV) != 0) {
+  if ((flags & port().quirks.invalidation_flag) != 0) {
     arrival.op = Op::send_invalidate;
     arrival.value = value;
     domain_.grants().revoke(value);

@@ -84,6 +84,7 @@ class QueuePair : public Link, public StalledHook {
 
   struct alignas(cache_line) ReceiveSide : Side {
     SharedReceives* shared = nullptr;
+    unsigned unusual_flags = 0;  // Of a completion that carries a value.
     Op op = Op::send;
     bool holding = false;
   };
@@ -108,6 +109,7 @@ class QueuePair : public Link, public StalledHook {
   void deliver_unusual(Arrival arrival, unsigned flags, uint32_t value) noexcept;
   void receive_refused(int cause) noexcept;
 
+  [[nodiscard]] DAT_DTO_COMPLETION_STATUS diagnose(ibv_wc_status status, bool receive) const noexcept;
   void failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept;
   void settle() noexcept;
 

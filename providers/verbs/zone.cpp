@@ -3,10 +3,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cinttypes>
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "dapl/grant.h"
 #include "providers/verbs/shared_queue.h"
 
 namespace dapple::verbs {
@@ -39,6 +41,19 @@ unsigned remote_access(uint32_t rights) noexcept {
   return access;
 }
 
+MemoryRegion::MemoryRegion(Domain& domain, const Extent& extent)
+    : domain_{domain}, mr_{domain.pin(extent)}, zero_based_{extent.zero_based} {
+  if (zero_based_) domain.has_offsets_.store(true, std::memory_order_relaxed);
+  if (!domain.port().quirks.vague_local_errors) return;
+  const std::lock_guard lock{domain.extents_mutex_};
+  domain.extents_.emplace(mr_->lkey, extent);
+}
+
+MemoryRegion::~MemoryRegion() {
+  const std::lock_guard lock{domain_.extents_mutex_};
+  domain_.extents_.erase(mr_->lkey);
+}
+
 Domain::Domain(const Port& port, bool relaxed_ordering)
     : port_{port},
       relaxed_ordering_{relaxed_ordering},
@@ -65,9 +80,16 @@ Owned<ibv_mr> Domain::pin(const Extent& extent) const {
 }
 
 std::unique_ptr<Region> Domain::register_memory(const Extent& extent) {
-  auto region = std::make_unique<MemoryRegion>(pin(extent), extent.zero_based);
-  if (extent.zero_based) has_offsets_.store(true, std::memory_order_relaxed);
-  return region;
+  return std::make_unique<MemoryRegion>(*this, extent);
+}
+
+bool Domain::covers(const Work& work) noexcept {
+  const std::lock_guard lock{extents_mutex_};
+  return std::ranges::all_of(work.segments(), [&](const Segment& segment) {
+    const auto found = extents_.find(segment.lmr_context);
+    return found != extents_.end() &&
+           locate(found->second, segment.virtual_address, segment.segment_length, local_right(work.op));
+  });
 }
 
 std::unique_ptr<Window> Domain::create_window(bool one_link) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
+#include <unordered_map>
 
 #include "dapl/transport.h"
 #include "providers/verbs/port.h"
@@ -14,7 +16,8 @@ unsigned remote_access(uint32_t rights) noexcept;
 
 class MemoryRegion final : public Region {
  public:
-  MemoryRegion(Owned<ibv_mr> mr, bool zero_based) : mr_{std::move(mr)}, zero_based_{zero_based} {}
+  MemoryRegion(Domain& domain, const Extent& extent);
+  ~MemoryRegion() override;
 
   [[nodiscard]] uint32_t local_key() const noexcept override { return mr_->lkey; }
   [[nodiscard]] uint32_t remote_key() const noexcept override { return mr_->rkey; }
@@ -22,6 +25,7 @@ class MemoryRegion final : public Region {
   [[nodiscard]] bool zero_based() const noexcept { return zero_based_; }
 
  private:
+  Domain& domain_;
   Owned<ibv_mr> mr_;
   bool zero_based_;
 };
@@ -37,6 +41,9 @@ class Domain final : public Zone {
   // Throws a Failure that gives the reason.
   [[nodiscard]] Owned<ibv_mr> pin(const Extent& extent) const;
 
+  // Any locks. Whether the work may use its own segments. Only for a device with vague local errors.
+  [[nodiscard]] bool covers(const Work& work) noexcept;
+
   [[nodiscard]] const Port& port() const noexcept { return port_; }
   [[nodiscard]] ibv_pd* pd() const noexcept { return pd_.get(); }
   [[nodiscard]] Grants& grants() noexcept { return grants_; }
@@ -47,11 +54,15 @@ class Domain final : public Zone {
   }
 
  private:
+  friend MemoryRegion;
+
   const Port& port_;
   bool relaxed_ordering_;
   std::atomic<bool> has_offsets_{false};
   Owned<ibv_pd> pd_;
   Grants grants_;
+  std::mutex extents_mutex_;
+  std::unordered_map<uint32_t, Extent> extents_;  // By local key.
 };
 
 }  // namespace dapple::verbs
