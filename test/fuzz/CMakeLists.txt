@@ -1,2 +1,6 @@
 # One libFuzzer target for each parser of outside input.
 dapple_add_fuzzer(conf conf.cpp ${PROJECT_SOURCE_DIR}/registry/conf_parser.cpp ${PROJECT_SOURCE_DIR}/registry/text.cpp)
+
+set(fabric_protocol keys.cpp outbox.cpp probe.cpp receives.cpp requester.cpp responder.cpp session.cpp wire.cpp)
+list(TRANSFORM fabric_protocol PREPEND ${PROJECT_SOURCE_DIR}/providers/fabric/)
+dapple_add_fuzzer(fabric fabric.cpp ${fabric_protocol} LIBRARIES dapple)

@@ -1,0 +1,151 @@
+// Programs on the other end of a socket that are not this version of dapple-net.
+#include <dirent.h>
+
+#include <cstring>
+
+#include "providers/fabric/wire.h"
+#include "test/fabric/network.h"
+
+namespace dapple::test {
+namespace {
+
+using Strays = OwnNetwork;
+
+size_t open_descriptors() {
+  DIR* const folder = opendir("/proc/self/fd");
+  require(folder != nullptr, "/proc is there");
+  size_t count = 0;
+  while (readdir(folder) != nullptr) ++count;
+  closedir(folder);
+  return count;
+}
+
+// What an adapter really sends to ask for `listener`'s qualifier.
+std::string recorded_request(const Side& side, const Listener& listener) {
+  Address decoy = listener.address;
+  decoy.host.sin_addr.s_addr = htonl(INADDR_LOOPBACK + 1);
+  const RawSocket port = RawSocket::listen(decoy);
+  const Endpoint endpoint = side.endpoint();
+  ok(endpoint.connect(decoy));
+  const RawSocket connection = port.accept();
+  std::string request = connection.read();
+  ok(dat_ep_free(endpoint.handle));
+  return request;
+}
+
+std::string with_next_version(std::string message) {
+  const fabric::Greeting greeting;
+  const size_t start =
+      message.find({reinterpret_cast<const char*>(&greeting), offsetof(fabric::Greeting, verdict)});
+  require(start != std::string::npos, "the message holds a greeting");
+  ++message[start + offsetof(fabric::Greeting, version)];
+  return message;
+}
+
+std::string noise(Random& random, size_t length) {
+  std::string bytes(length, '\0');
+  for (char& byte : bytes) byte = static_cast<char>(random.next());
+  return bytes;
+}
+
+TEST_F(Strays, GarbageSilenceAndHalfRequestsDisturbNobodyAndLeaveNothing) {
+  Pair pair;
+  const size_t descriptors = open_descriptors();
+  const Listener listener = pair.server_side.listen();
+  const std::string request = recorded_request(pair.client_side, listener);
+  {
+    Random random{seed()};
+    std::vector<std::string> openings{"", "GET / HTTP/1.1\r\n\r\n", noise(random, 100),
+                                      noise(random, 50'000)};
+    for (size_t length = 1; length < request.size(); length += 5)
+      openings.push_back(request.substr(0, length));
+    std::vector<RawSocket> strays;
+    for (const std::string& opening : openings) {
+      RawSocket::connect(listener.address).write(opening);
+      strays.push_back(RawSocket::connect(listener.address));
+      strays.back().write(opening);
+      pair.expect_healthy();
+    }
+
+    const Endpoint client = pair.client_side.endpoint();
+    const Endpoint server = pair.server_side.endpoint();
+    connect(client, listener, server);
+    expect_empty(listener.evd);
+
+    // They outlive the listener, and then speak.
+    ok(dat_psp_free(listener.handle));
+    for (const RawSocket& stray : strays) {
+      stray.write(request);
+      stray.await_close();
+    }
+    expect_delivery(pair.client_side, client, pair.server_side, server);
+    pair.expect_healthy();
+    ok(dat_ep_free(client.handle));
+    ok(dat_ep_free(server.handle));
+  }
+  EXPECT_EQ(open_descriptors(), descriptors);
+}
+
+TEST_F(Strays, OneThatStopsHalfWayIsDroppedAfterTheLimitOfSilence) {
+  setenv("DAPPLE_NET_TIMEOUT", "3", 1);
+  TwoSides sides;
+  const Listener listener = sides.server_side.listen();
+  const std::string request = recorded_request(sides.client_side, listener);
+  const RawSocket stray = RawSocket::connect(listener.address);
+  stray.write(request.substr(0, request.size() - sizeof(fabric::Greeting)));
+  stray.await_close();
+  connect(sides.client_side.endpoint(), listener, sides.server_side.endpoint());
+}
+
+TEST_F(Strays, GarbageAfterAnAcceptedRequestEndsOnlyThatConnection) {
+  Pair pair;
+  const Listener listener = pair.server_side.listen();
+  const RawSocket stray = RawSocket::connect(listener.address);
+  stray.write(recorded_request(pair.client_side, listener));
+  const Endpoint endpoint = pair.server_side.endpoint();
+  ok(endpoint.accept(listener.next_request()));
+  stray.write(std::string(100, '\xff'));
+  endpoint.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+  pair.expect_healthy();
+}
+
+TEST_F(Strays, AnotherVersionIsRefusedWithTheReasonAtBothEnds) {
+  const CapturedLog log;
+  TwoSides sides;
+  const Listener listener = sides.server_side.listen();
+  const RawSocket newer_client = RawSocket::connect(listener.address);
+  newer_client.write(with_next_version(recorded_request(sides.client_side, listener)));
+  const std::string refusal = newer_client.read();
+  EXPECT_TRUE(log.mentions("speaks version 2"));
+  expect_empty(listener.evd);
+
+  const CapturedLog client_log;
+  const Address address = sides.server_side.unused_address();
+  const RawSocket newer_server = RawSocket::listen(address);
+  const Endpoint client = sides.client_side.endpoint();
+  ok(client.connect(address));
+  const RawSocket connection = newer_server.accept();
+  (void)connection.read();
+  connection.write(with_next_version(refusal));
+  client.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+  EXPECT_TRUE(client_log.mentions("speaks version 2"));
+}
+
+TEST_F(Strays, AServerOfAnotherKindRefuses) {
+  const Side side;
+  const Address address = side.unused_address();
+  const RawSocket server = RawSocket::listen(address);
+  for (const std::string& banner : {std::string{}, std::string{"SSH-2.0\r\n"}, std::string(300, 'x')}) {
+    const Endpoint client = side.endpoint();
+    ok(client.connect(address));
+    {
+      const RawSocket connection = server.accept();
+      (void)connection.read();
+      connection.write(banner);
+    }
+    client.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+  }
+}
+
+}  // namespace
+}  // namespace dapple::test
