@@ -55,11 +55,9 @@ void release(void* block) noexcept {
   std::free(block);
 }
 
-// A sanitizer that is linked statically is not among the next libraries, but must not be bypassed.
 template <typename Function>
-Function* next_definition(const char* name, const char* interceptor) {
-  void* found = sanitized ? dlsym(RTLD_DEFAULT, interceptor) : nullptr;
-  return reinterpret_cast<Function*>(found != nullptr ? found : dlsym(RTLD_NEXT, name));
+Function* next_definition(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
 std::set<int> numbers_in(const char* folder, bool lists_descriptors) {
@@ -154,11 +152,12 @@ void operator delete[](void* block, size_t /*size*/, std::align_val_t /*to*/) no
   test::release(block);
 }
 
+// A sanitizer needs these for itself.
+#ifndef DAPPLE_TEST_SANITIZED
 extern "C" {
 
 void* mmap(void* address, size_t length, int protection, int flags, int fd, off_t offset) noexcept {
-  static auto* const next =
-      test::next_definition<void*(void*, size_t, int, int, int, off_t)>("mmap", "__interceptor_mmap");
+  static auto* const next = test::next_definition<void*(void*, size_t, int, int, int, off_t)>("mmap");
   if (!test::must_fail()) return next(address, length, protection, flags, fd, offset);
   errno = ENOMEM;
   return MAP_FAILED;
@@ -168,11 +167,10 @@ int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*
                    void* argument) noexcept {
   static auto* const next =
       test::next_definition<int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*)>(
-          "pthread_create", "__interceptor_pthread_create");
+          "pthread_create");
   return test::must_fail() ? EAGAIN : next(thread, attributes, body, argument);
 }
 
-#ifndef DAPPLE_TEST_SANITIZED
 void* __libc_malloc(size_t size);
 void* __libc_calloc(size_t count, size_t size);
 void* __libc_realloc(void* block, size_t size);
@@ -193,8 +191,8 @@ int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
   *block = counted(__libc_memalign(alignment, size));
   return *block != nullptr ? 0 : ENOMEM;
 }
-#endif
 }
+#endif
 
 #pragma GCC visibility pop
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

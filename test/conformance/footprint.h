@@ -25,8 +25,8 @@ struct Footprint {
 };
 
 // While it lives, it counts calls of operator new, mmap and pthread_create, and can make one of them fail.
-// Calls of malloc and its kin are counted too, except under a sanitizer, but never fail: libibverbs and
-// libfabric make them, and their handling of failure is not under test.
+// Calls of malloc and its kin are counted too, but never fail: libibverbs and libfabric make them, and their
+// handling of failure is not under test. Under a sanitizer it sees only operator new.
 class Acquisitions {
  public:
   enum class By { this_thread, other_threads, any_thread };

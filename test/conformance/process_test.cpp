@@ -88,11 +88,14 @@ DAPPLE_ROLE(forks) {
   require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "a socket can be made");
   const pid_t child = fork();
   const Channel other{ends.at(child == 0 ? 0 : 1)};
+  close(ends.at(child == 0 ? 1 : 0));
   if (child == 0) {
     refused(pair.client.send(source, 1), DAT_INVALID_HANDLE);
     refused(pair.client.disconnect(), DAT_INVALID_HANDLE);
     refused(dat_ia_close(pair.server_side.ia, DAT_CLOSE_ABRUPT_FLAG), DAT_INVALID_HANDLE);
+#ifndef __SANITIZE_THREAD__  // ThreadSanitizer cannot start threads in the child of a process that had some.
     use_a_new_pair();
+#endif
     other.notify();
     other.await();
     require(sink.is_clear(), "the parent's messages stay out of the child");
@@ -131,7 +134,7 @@ std::string with_option(const char* variable, const char* option) {
 TEST(Fork, ChildCannotUseHandlesButMayOpenItsOwnAndLeaveQuietly) {
   // The child abandons its parent's threads and objects, which the sanitizers would hold against it.
   Peer{"forks",
-       {.environment = {with_option("TSAN_OPTIONS", "die_after_fork=0 report_thread_leaks=0"),
+       {.environment = {with_option("TSAN_OPTIONS", "report_thread_leaks=0"),
                         with_option("ASAN_OPTIONS", "detect_leaks=0")}}}
       .expect_success();
 }

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <linux/capability.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -66,7 +67,7 @@ int starve_every_function(Attempt (*attempt)(Call& call, uint64_t number)) {
         name.ends_with("_free") || name.ends_with("_close") || name.ends_with("_disconnect");
     auto call = std::make_unique<Call>(function, pair);
     for (uint64_t number = 1;; ++number) {
-      require(number < 1000, "a call needs only so much");
+      require(number < 10'000, "a call needs only so much");
       const auto [code, is_last] = attempt(*call, number);
       if (code == DAT_SUCCESS || has_type(code, DAT_MODEL_NOT_SUPPORTED)) {
         if (is_last) break;
@@ -86,8 +87,33 @@ int starve_every_function(Attempt (*attempt)(Call& call, uint64_t number)) {
 
 Attempt unhindered(Call& call, uint64_t /*number*/) { return {call.run(), true}; }
 
+// Every open reads dat.conf, and a distribution's has enough lines to make a thousand attempts of each. A
+// built-in adapter needs none of them.
+class ShortRegistry {
+ public:
+  ShortRegistry() {
+    if (secure_getenv("DAT_OVERRIDE") != nullptr || !std::string_view{adapter_name()}.starts_with("dapple-"))
+      return;
+    constexpr std::string_view line = "mine u2.0 threadsafe default libdapple-shm.so dapple.1.0 \"\" \"\"\n";
+    fd_ = memfd_create("dat.conf", MFD_CLOEXEC);
+    require(write(fd_, line.data(), line.size()) > 0, "a registry can be written");
+    setenv("DAT_OVERRIDE", ("/proc/self/fd/" + std::to_string(fd_)).c_str(), 1);
+  }
+  ~ShortRegistry() {
+    if (fd_ < 0) return;
+    unsetenv("DAT_OVERRIDE");
+    close(fd_);
+  }
+  ShortRegistry(const ShortRegistry&) = delete;
+  ShortRegistry& operator=(const ShortRegistry&) = delete;
+
+ private:
+  int fd_ = -1;
+};
+
 // The first pass lets the libraries make whatever they keep for the life of the process.
 void expect_clean_refusals(Attempt (*attempt)(Call& call, uint64_t number)) {
+  const ShortRegistry registry;
   starve_every_function(unhindered);
   const Footprint before = Footprint::now();
   EXPECT_GT(starve_every_function(attempt), 0);
