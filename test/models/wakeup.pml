@@ -1,0 +1,334 @@
+/* No wake-up is lost on dapple-shm: providers/shm/bell.cpp and source.cpp, and dapl/evd_waiter.cpp.
+ *
+ * A sender publishes messages to one half of a link. The consumer of that half's EVD polls, waits, attaches
+ * a CNO, closes the link or goes away for good, in any order. Once nothing can move, every message must
+ * have been served, and no thread may be asleep on a queued event. */
+
+#define STEP_RING_FENCE 1
+#define STEP_MARK 2
+#define STEP_MARK_THE_WORD 3
+#define STEP_MARK_BEFORE_ITS_WORD 4
+#define STEP_CLEAR_THE_FUTEX 5
+#define STEP_WAKE_THE_FUTEX 6
+#define STEP_CLEAR_AND_WAKE_AT_ONCE 7
+#define STEP_DOORBELL 8
+#define STEP_REARM_THE_DOORBELL 9
+#define STEP_REARM_BEFORE_DRAINING 10
+#define STEP_SET_THE_FUTEX_FIRST 11
+#define STEP_PUBLISH_THE_ATTENDANCE 12
+#define STEP_ATTENDANCE_FENCE 13
+#define STEP_DRAIN_BEFORE_SLEEP 14
+#define STEP_STAND_DOWN 15
+#define STEP_DRAIN_ON_LEAVING 16
+#define STEP_DRAIN_ON_WATCHING 17
+#define STEP_NOTIFY_THE_WAITER 18
+#define STEP_CHECK_ATTENDANCE 19
+#define STEP_DRAIN_FOR_THE_ABSENT 20
+#define STEP_STOP_STREAMING_UNATTENDED 21
+#define STEP_STOP_STREAMING_COOLED 22
+#define STEP_STOP_STREAMING_AWAITED 23
+#define STEP_STREAM_ONLY_IF_POLLED 24
+#define STEP_REMOTE_FENCE 25
+#define STEP_COOLING_FENCE 26
+#define STEP_DRAIN_THE_COOLED 27
+#define STEP_AWAITING_FENCE 28
+#define STEP_LOOK_AFTER_AWAITING 29
+#define STEP_CLOSING_FENCE 30
+#define STEP_DRAIN_ON_CLOSING 31
+
+/* The scene. One message meets everything; two meet only what a first one can leave behind. */
+byte messages;
+
+/* Processors. The consumer and the progress thread store only under the EVD's lock, so they share one. */
+#define SENDER 0
+#define RECEIVER 1
+
+/* Words that take plain stores. */
+#define SLOTS 0
+#define INTEREST 1
+#define ATTENDANCE 2
+#define FUTEX 3
+#define WORDS 4
+#define BUFFERED 2
+#define LANDED(address) skip
+#include "machine.pml"
+
+/* Words that change only by atomic instructions, each of which is a fence. */
+bit mark, marked_word, rung;
+
+#define AWAITED 1
+#define HOT 2
+#define STREAMING 4
+#define CLOSED 8
+
+#define ABSENT 0
+#define POLLING 1
+#define SLEEPING 2
+#define WATCHING 3
+
+/* The kernel. */
+byte doorbells;
+bool asleep;
+
+/* Under the EVD's lock. */
+bool locked, awaited = true, hot, streaming, closed, destroyed, checking, in_bed, has_event;
+byte attendance = ABSENT, served;
+
+/* What the sender has been led to believe. */
+byte delivered, delivered_urgently;
+
+/* ---- Bell ---- */
+
+inline futex_release() {
+  if
+  :: memory[FUTEX] == 0
+  :: else ->
+    d_step { STEP(STEP_CLEAR_THE_FUTEX, memory[FUTEX] = 0); STEP(STEP_WAKE_THE_FUTEX, asleep = false) }
+  fi
+}
+
+inline set_marks() {
+  if
+  :: with(STEP_MARK_BEFORE_ITS_WORD) ->
+    d_step { fence(SENDER); STEP(STEP_MARK, mark = 1) }
+    d_step { STEP(STEP_MARK_THE_WORD, marked_word = 1) }
+  :: else -> marked_word = 1; mark = 1
+  fi
+}
+
+proctype sender() {
+  byte sent;
+  bool urgent;
+  do
+  :: atomic { sent < messages -> sent++; store(SENDER, SLOTS, sent) }
+    if
+    :: atomic { memory[INTEREST] == STREAMING -> urgent = true }
+    :: else ->
+      fence_step(STEP_RING_FENCE, SENDER);
+      if
+      :: memory[INTEREST] == CLOSED -> break
+      :: atomic { memory[INTEREST] != CLOSED && !(memory[INTEREST] & AWAITED) -> urgent = true }
+      :: memory[INTEREST] == AWAITED -> set_marks(); goto notify
+      :: memory[INTEREST] == AWAITED + HOT ->
+notify: if
+        :: atomic { memory[ATTENDANCE] == POLLING -> urgent = true }
+        :: atomic { memory[ATTENDANCE] == SLEEPING -> urgent = true } futex_release()
+        :: memory[ATTENDANCE] == ABSENT /* Bell::ring(false) */
+        :: atomic { memory[ATTENDANCE] == ABSENT || memory[ATTENDANCE] == WATCHING -> urgent = true }
+          d_step { fence(SENDER); if :: !rung -> rung = 1; STEP(STEP_DOORBELL, doorbells++) :: else fi }
+        fi
+      fi
+    fi;
+    d_step { delivered = sent; delivered_urgently = (urgent -> sent : delivered_urgently); urgent = false }
+  :: break
+  od
+}
+
+/* ---- Half ---- */
+
+#define is_polled() (hot && attendance == POLLING)
+#define may_stream() (!awaited || is_polled() || !with(STEP_STREAM_ONLY_IF_POLLED))
+#define interest() (closed -> CLOSED : (streaming -> STREAMING : awaited * AWAITED + hot * HOT))
+#define publish() store(RECEIVER, INTEREST, interest())
+
+inline serve_up_to(count) {
+  d_step {
+    if
+    :: served < memory[SLOTS] && !destroyed ->
+      served = count;
+      has_event = true;
+      if /* Waiter::notify */
+      :: in_bed && with(STEP_NOTIFY_THE_WAITER) -> in_bed = false; memory[FUTEX] = 0; asleep = false
+      :: else
+      fi
+    :: else
+    fi
+  }
+}
+
+#define drain() serve_up_to(memory[SLOTS])
+
+inline stop_streaming() {
+  if
+  :: atomic { streaming -> streaming = false; publish() }
+    fence(RECEIVER);
+    fence_step(STEP_REMOTE_FENCE, SENDER)
+  :: else
+  fi
+}
+
+inline start_awaiting() {
+  atomic {
+    awaited = true;
+    if :: attendance == POLLING -> hot = true :: skip fi
+  }
+  if
+  :: streaming && !is_polled() -> STEP(STEP_STOP_STREAMING_AWAITED, stop_streaming())
+  :: streaming && is_polled()
+  :: else -> publish(); fence_step(STEP_AWAITING_FENCE, RECEIVER)
+  fi;
+  STEP(STEP_LOOK_AFTER_AWAITING, drain())
+}
+
+/* ShmLink::halt */
+inline halt() {
+  closed = true;
+  stop_streaming();
+  publish();
+  fence_step(STEP_CLOSING_FENCE, RECEIVER);
+  STEP(STEP_DRAIN_ON_CLOSING, drain());
+  destroyed = true
+}
+
+/* ---- ShmSource ---- */
+
+inline drain_marked() {
+  if
+  :: marked_word ->
+    d_step { fence(RECEIVER); marked_word = 0 }
+    if
+    :: d_step { mark; mark = 0 }
+      drain();
+      if :: atomic { !hot && awaited -> hot = true; publish() } :: skip fi
+    :: else
+    fi
+  :: else
+  fi
+}
+
+inline drain_all() {
+  if :: hot -> drain() :: else fi;
+  drain_marked()
+}
+
+/* Another half takes this one's place in ShmSource::promote. */
+inline cool() {
+  hot = false;
+  if :: awaited && with(STEP_STOP_STREAMING_COOLED) -> stop_streaming() :: else fi;
+  publish();
+  fence_step(STEP_COOLING_FENCE, RECEIVER);
+  STEP(STEP_DRAIN_THE_COOLED, drain())
+}
+
+inline attend() {
+  atomic {
+    attendance = POLLING;
+    store(RECEIVER, ATTENDANCE, POLLING);
+    checking = with(STEP_CHECK_ATTENDANCE)
+  }
+}
+
+inline stop_attending(next) {
+  atomic { attendance = next; STEP(STEP_PUBLISH_THE_ATTENDANCE, store(RECEIVER, ATTENDANCE, next)) }
+  if :: hot && awaited && with(STEP_STOP_STREAMING_UNATTENDED) -> stop_streaming() :: else fi;
+  fence_step(STEP_ATTENDANCE_FENCE, RECEIVER)
+}
+
+inline return_to_pollers() {
+  if
+  :: attend()
+  :: stop_attending(ABSENT); STEP(STEP_DRAIN_ON_LEAVING, drain_all())
+  fi
+}
+
+inline poll() {
+  if :: attendance == ABSENT -> attend() :: skip fi;
+  if :: hot && awaited -> serve_up_to(served + 1) :: else fi;
+  drain_marked()
+}
+
+/* ---- Evd::Waiter::sleep ---- */
+
+inline sleep() {
+  atomic { has_event = false; STEP(STEP_SET_THE_FUTEX_FIRST, store(RECEIVER, FUTEX, 1)) }
+  if
+  :: attendance != WATCHING ->
+    stop_attending(SLEEPING);
+    STEP(STEP_DRAIN_BEFORE_SLEEP, drain_all())
+  :: else
+  fi;
+  if :: !with(STEP_SET_THE_FUTEX_FIRST) -> store(RECEIVER, FUTEX, 1) :: else fi;
+  if
+  :: !has_event ->
+    d_step { fence(RECEIVER); in_bed = true; locked = false }
+    if
+    :: asleep = memory[FUTEX]; !asleep
+    :: skip /* The timeout expires, or a signal arrives. */
+    /* Another link's peer releases the futex, and is stopped right after its first step. */
+    :: d_step { asleep = memory[FUTEX] && !with(STEP_CLEAR_AND_WAKE_AT_ONCE); memory[FUTEX] = 0 } !asleep
+    fi;
+    d_step { !locked && len(buffer[RECEIVER]) == 0; locked = true; in_bed = false }
+  :: else
+  fi;
+  if :: attendance == SLEEPING && with(STEP_STAND_DOWN) -> return_to_pollers() :: else fi
+}
+
+/* ---- The receiving process ---- */
+
+/* The lock is biased, so the consumer takes it again without a fence. */
+proctype consumer() {
+  do
+  :: d_step { !locked && !closed; locked = true }
+    if
+    :: poll()
+    :: sleep()
+    :: messages == 1 && hot -> cool()
+    :: !awaited -> start_awaiting()
+    :: atomic { messages == 1 && awaited -> awaited = false; if :: !streaming -> publish() :: else fi }
+    :: atomic { messages == 1 && !streaming && may_stream() -> streaming = true; publish() }
+    :: attendance != WATCHING -> stop_attending(WATCHING); STEP(STEP_DRAIN_ON_WATCHING, drain_all())
+    :: attendance == WATCHING -> return_to_pollers()
+    :: messages == 1 -> halt()
+    fi;
+    d_step { locked = false; has_event = false }
+  :: break
+  od
+}
+
+/* Whoever takes the lock from another thread sees that thread's stores. */
+#define take_lock() d_step { !locked && len(buffer[RECEIVER]) == 0; locked = true }
+#define give_up_lock() d_step { fence(RECEIVER); locked = false; has_event = has_event && (in_bed || asleep) }
+
+proctype progress_thread() {
+end:
+  do
+  /* ShmLink::answer_doorbell */
+  :: d_step { doorbells > 0; doorbells--;
+              rung = rung && !(with(STEP_REARM_THE_DOORBELL) && with(STEP_REARM_BEFORE_DRAINING)) }
+    if
+    :: memory[ATTENDANCE] == POLLING
+    :: else -> take_lock(); drain(); give_up_lock()
+    fi;
+    if :: !with(STEP_REARM_BEFORE_DRAINING) -> rung = 0 :: else fi
+  /* ShmSource::check_attendance, after a period with no poll */
+  :: d_step { checking && !locked && len(buffer[RECEIVER]) == 0; locked = true; checking = false }
+    if
+    :: attendance == POLLING -> stop_attending(ABSENT); STEP(STEP_DRAIN_FOR_THE_ABSENT, drain_all())
+    :: else
+    fi;
+    give_up_lock()
+  od
+}
+
+init {
+  atomic {
+    read_omitted_step();
+    memory[INTEREST] = AWAITED;
+    if :: messages = 1 :: messages = 2 fi;
+    run sender();
+    run consumer();
+    run progress_thread()
+  }
+  timeout;
+  d_step {
+    assert(!locked && !(asleep && has_event));
+    if
+    :: closed -> assert(served >= delivered)
+    :: awaited && !closed ->
+      assert(served >= delivered_urgently);
+      /* Anything else may wait, but only for an absent consumer, whose next poll must find it. */
+      assert(served >= delivered || (attendance == ABSENT && (hot || (mark && marked_word))))
+    :: else
+    fi
+  }
+}
