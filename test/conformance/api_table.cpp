@@ -103,7 +103,7 @@ DAT_RETURN free_object(DAT_HANDLE object, DAT_HANDLE_TYPE type) {
   }
 }
 
-// A friend of Call. The preparations come first, and then the functions in the order of docs/functions.md.
+// A friend of Call. The preparations come first, and then the functions.
 struct ApiTable {
   static char* name() { return const_cast<char*>(adapter_name()); }
 
@@ -387,6 +387,9 @@ std::span<const Function> ApiTable::functions() {
        }},
       {"dat_ib_query_counters",
        [](Call& c) { return dat_ib_query_counters(c.anything(), 0, c.out<DAT_UINT64>(), 0); }},
+      {"dat_ib_print_counters", [](Call& c) { return dat_ib_print_counters(c.anything(), 0, 0); }},
+      {"dat_ib_start_counter", [](Call& c) { return dat_ib_start_counter(c.ia(), DCNT_IA_CM); }},
+      {"dat_ib_stop_counter", [](Call& c) { return dat_ib_stop_counter(c.ia(), DCNT_IA_LNK); }},
       {"dat_ib_open_query",
        [](Call& c) {
          return dat_ib_open_query(c.in(name()), c.in(&c.opened_), DAT_IA_FIELD_ALL, c.out<DAT_IA_ATTR>(), 0,

@@ -38,6 +38,15 @@ TEST_F(Extensions, AreAdvertised) {
   refused(dat_extension_op(client.handle, 999), DAT_NOT_IMPLEMENTED);
 }
 
+TEST_F(Extensions, DatagramEndpointsExistExactlyWhereAdvertised) {
+  DAT_EP_ATTR attributes = usual_attributes();
+  attributes.service_type = as<DAT_SERVICE_TYPE>(DAT_IB_SERVICE_TYPE_UD);
+  DAT_EP_HANDLE made = DAT_HANDLE_NULL;
+  refused(dat_ep_create(client_side.ia, client_side.pz, client.receives, client.requests, client.connection,
+                        &attributes, &made),
+          client_side.named_attribute(DAT_IB_ATTR_UD) == "TRUE" ? DAT_SUCCESS : DAT_MODEL_NOT_SUPPORTED);
+}
+
 TEST_F(Extensions, FetchAndAddReturnsTheOldValue) {
   counter.set_word(0x0102030405060708);
   ok(client.fetch_add(old, counter.remote(), 0x100000001, 1));

@@ -345,8 +345,16 @@ TEST_F(Windows, RmrMayBeFreedWithItsBindPending) {
   const DAT_RMR_TRIPLET remote = server.bind(rmr, window, remote_rights, 2);
   ok(dat_rmr_free(rmr));
   ok(client.receive(Buffer{}, 1));
-  EXPECT_EQ(cookie_of(next_event(server.requests)), 1U);
-  EXPECT_EQ(cookie_of(next_event(server.requests)), 2U);
+  server.expect_request(1);
+  // The bind either comes to nothing, or fails and takes the connection with it.
+  const DAT_EVENT bound = expect_event(server.requests, DAT_RMR_BIND_COMPLETION_EVENT);
+  EXPECT_EQ(cookie_of(bound), 2U);
+  if (status_of(bound) == DAT_DTO_SUCCESS) {
+    expect_quiet(server.connection);
+  } else {
+    EXPECT_EQ(status_name(status_of(bound)), "RMR_OPERATION_FAILED");
+    server.expect(DAT_CONNECTION_EVENT_BROKEN);
+  }
   reconnect();
   expect_denied(remote);
   ok(dat_lmr_free(arena.lmr));

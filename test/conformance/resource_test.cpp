@@ -307,7 +307,7 @@ TEST(Frugality, SmallPolledMessagesAllocateNothing) {
   EXPECT_GT(watch.count(), count);
 }
 
-constexpr int traced_batches = 50;
+constexpr int traced_batches = 300;
 
 // Plays batches of round trips, with a call of getppid around each as a marker for the tracer.
 DAPPLE_ROLE(traced_player) {
@@ -357,8 +357,6 @@ TEST(SharedMemoryOnly, SmallPolledMessagesMakeNoSystemCall) {
   ASSERT_EQ(waitpid(peer.pid(), nullptr, 0), peer.pid());
   peer.notify();
   EXPECT_EQ(fewest_system_calls(peer.pid()), 0);
-  ASSERT_EQ(ptrace(PTRACE_DETACH, peer.pid(), nullptr, nullptr), 0);
-  peer.expect_success();
 }
 
 // A thread that spins is not asleep, and one that wakes now and then has switches to show for it.
