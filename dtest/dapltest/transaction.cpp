@@ -276,6 +276,7 @@ class Side final : public ServedTest {
     if (plan_.is_server) each(send_signal);
     each([](Connection& connection) { connection.endpoint().await_receive(); });
     if (!plan_.is_server) each(send_signal);
+    if (plan_.is_server) std::puts("Server: Transaction Test Running");
 
     // A thread that fails drops its connections at once, which ends its counterpart.
     std::vector<std::future<double>> threads;

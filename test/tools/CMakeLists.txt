@@ -16,6 +16,7 @@ set(mixed "^dtest-(wait|large|one-way|write-|data-check)|^dapltest-(quit|send|wr
 dapple_add_test(tools.stock-server COMMAND ${pairing} /usr/bin bin "${mixed}" ON shm-direct ISOLATED)
 dapple_add_test(tools.stock-client COMMAND ${pairing} bin /usr/bin "${mixed}" ON shm-direct ISOLATED)
 
+add_dependencies(sanitize-tests dtest dapltest)
 dapple_add_test(tools.usage COMMAND ${check} usage LABELS sanitize)
 dapple_add_test(tools.loopback COMMAND ${check} loopback ON shm-direct shm-staged LABELS sanitize)
 dapple_add_test(tools.alone COMMAND ${check} alone ON shm-direct ISOLATED LABELS sanitize)
