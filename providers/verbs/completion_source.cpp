@@ -148,8 +148,10 @@ void CompletionSource::poll_in_general() noexcept {
 
 void CompletionSource::collect() noexcept {
   for (const Queue& queue : queues_) {
-    while (queue.poll(*this, queue.cq.get())) {
-    }
+    do {
+      batch_was_full_ = false;
+      queue.poll(*this, queue.cq.get());
+    } while (batch_was_full_);
   }
 }
 

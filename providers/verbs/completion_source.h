@@ -1,6 +1,7 @@
 // The completion queues behind one EVD.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <boost/intrusive/list.hpp>
 #include <list>
@@ -87,6 +88,8 @@ class CompletionSource final : public Source {
   std::atomic<bool> polled_{false};  // Since the progress thread last looked. It reads this without the lock.
   std::atomic<bool> work_is_held_{false};
   bool tended_ = false;
+  bool batch_was_full_ = false;
+  std::array<ibv_wc, batch_size> batch_{};
 
   const Port& port_;
   Reactor& reactor_;

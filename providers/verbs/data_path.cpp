@@ -1,16 +1,15 @@
 // Everything that runs for each message, in one file so that it inlines.
 #include "providers/verbs/data_path.h"
 
+#include <pthread.h>
+
 #include <array>
 
-#include "base/cancellation.h"
 #include "providers/verbs/completion_source.h"
 #include "providers/verbs/queue_pair.h"
 
 namespace dapple::verbs {
 namespace {
-
-constexpr int batch_size = 16;
 
 // The two forms of a completion. The extended one fetches only the fields that are asked for.
 struct ClassicCompletion {
@@ -52,8 +51,11 @@ struct DataPath {
   [[gnu::always_inline]] static void report(CompletionSource& source, Completion completion) noexcept {
     const WorkId id = completion.id();
     if (completion.status() == IBV_WC_SUCCESS) [[likely]] {
-      if (id.kind() == WorkId::request)
-        return source.pairs_[id.slot()]->finish_requests_before(id.number() + 1);
+      if (id.kind() == WorkId::request) {
+        WorkQueue& queue = source.pairs_[id.slot()]->request_.queue;
+        if (queue.finished() == id.number()) [[likely]]
+          return queue.finish_request();
+      }
       if (id.kind() == WorkId::receive) return deliver(*source.pairs_[id.slot()], completion);
     }
     report_other(source, completion);
@@ -61,13 +63,12 @@ struct DataPath {
 
   template <class Completion>
   [[gnu::always_inline]] static void deliver(QueuePair& pair, Completion completion) noexcept {
-    // A completion does not say whether it was solicited: the device applied that when it chose whom to wake.
-    Arrival arrival{.op = pair.receive_.op, .solicited = true, .length = completion.length()};
     const unsigned flags = completion.flags();
-    if ((flags & pair.receive_.unusual_flags) != 0 || pair.receive_.holding) [[unlikely]] {
-      return pair.deliver_unusual(arrival, flags, completion.value());
+    if (((flags | QueuePair::every_completion) & pair.receive_.unusual_flags) != 0) [[unlikely]] {
+      return pair.deliver_unusual(completion.length(), flags, completion.value());
     }
-    pair.receive_.queue.finish_receive(arrival);
+    // A completion does not say whether it was solicited: the device applied that when it chose whom to wake.
+    pair.receive_.queue.finish_receive({.op = Op::send, .solicited = true, .length = completion.length()});
   }
 
   template <class Completion>
@@ -82,30 +83,33 @@ struct DataPath {
     pair->own_work_finished(id);
   }
 
-  static bool poll_classic(CompletionSource& source, ibv_cq* cq) noexcept {
-    std::array<ibv_wc, batch_size> batch;
-    const int count = ibv_poll_cq(cq, batch_size, batch.data());
-    for (int index = 0; index < count; ++index) {
-      report(source, ClassicCompletion{batch[static_cast<size_t>(index)]});
-    }
-    return count == batch_size;
+  static void poll_classic(CompletionSource& source, ibv_cq* cq) noexcept {
+    const int count = ibv_poll_cq(cq, batch_size, source.batch_.data());
+    if (count == 1) return report(source, ClassicCompletion{source.batch_.front()});
+    if (count > 1) report_batch(source, count);
+  }
+
+  [[gnu::noinline]] static void report_batch(CompletionSource& source, int count) noexcept {
+    source.batch_was_full_ = count == batch_size;
+    for (const ibv_wc& wc : std::span{source.batch_.data(), static_cast<size_t>(count)})
+      report(source, ClassicCompletion{wc});
   }
 
   template <bool next_poll_ends_batch>
-  static bool poll_extended(CompletionSource& source, ibv_cq* plain) noexcept {
+  static void poll_extended(CompletionSource& source, ibv_cq* plain) noexcept {
     auto* cq = reinterpret_cast<ibv_cq_ex*>(plain);
     ibv_poll_cq_attr attributes{};
-    if (ibv_start_poll(cq, &attributes) != 0) return false;
+    if (ibv_start_poll(cq, &attributes) != 0) return;
     for (int count = 1;; ++count) {
       report(source, ExtendedCompletion{cq});
       if (count == batch_size) break;
       if (ibv_next_poll(cq) != 0) {
         if (!next_poll_ends_batch) ibv_end_poll(cq);
-        return false;
+        return;
       }
     }
     ibv_end_poll(cq);
-    return true;
+    source.batch_was_full_ = true;
   }
 
   // Suppressed requests go unsignalled, but for one in every few, whose completion reports the others.
@@ -125,80 +129,90 @@ struct DataPath {
   }
 
   [[gnu::always_inline]] static bool fits_inline(const QueuePair& pair, const Work& work) noexcept {
-    return work.length <= pair.request_.inline_size && pair.domain_.all_addresses_are_virtual();
+    return work.length <= pair.request_.inline_size &&
+           (pair.domain_.all_addresses_are_virtual() || work.kept());
   }
 
   [[gnu::always_inline]] static uint64_t next_id(const QueuePair::RequestSide& side) noexcept {
     return side.id | uint64_t{side.issued} << 32;
   }
 
-  static int post_classic(QueuePair& pair, const Work& work) noexcept {
+  // `op` is the work's, and a constant in the common cases.
+  [[gnu::always_inline]] static int post_classic(QueuePair& pair, const Work& work, Op op) noexcept {
     ibv_send_wr request;  // Drivers read only the fields that the opcode calls for.
     request.wr_id = next_id(pair.request_);
     request.next = nullptr;
     request.sg_list = scatter_list(work);
     request.num_sge = work.segment_count;
-    request.opcode = opcodes[static_cast<size_t>(work.op)];
+    request.opcode = opcodes[static_cast<size_t>(op)];
     request.send_flags = flags_for(pair.request_, work);
-    request.imm_data = work.op == Op::send_invalidate ? work.remote_key : work.immediate;
-    if (work.op == Op::fetch_add || work.op == Op::compare_swap) {
-      const bool adds = work.op == Op::fetch_add;
+    request.imm_data = op == Op::send_invalidate ? work.remote_key : work.immediate;
+    if (op == Op::fetch_add || op == Op::compare_swap) {
+      const bool adds = op == Op::fetch_add;
       request.wr.atomic = {.remote_addr = work.remote_address,
                            .compare_add = adds ? work.atomic.value : work.atomic.compare,
                            .swap = work.atomic.value,
                            .rkey = work.remote_key};
     } else {
-      if (work.op == Op::datagram) {
+      if (op == Op::datagram) {
         request.wr.ud = {.ah = static_cast<ibv_ah*>(work.datagram.address_handle),
                          .remote_qpn = work.datagram.queue_number,
                          .remote_qkey = datagram_key};
       } else {
         request.wr.rdma = {.remote_addr = work.remote_address, .rkey = work.remote_key};
       }
-      if (work.op != Op::read && work.length != 0 && fits_inline(pair, work))
+      if (op != Op::read && work.length != 0 && fits_inline(pair, work))
         request.send_flags |= IBV_SEND_INLINE;
     }
-    ibv_send_wr* refused = nullptr;
+    ibv_send_wr* refused;
     return ibv_post_send(pair.qp_.get(), &request, &refused);
   }
 
-  // The common operations, with one segment. For the rest the builder calls save nothing.
-  [[gnu::always_inline]] static int post_extended(QueuePair& pair, const Work& work) noexcept {
-    if (work.segment_count != 1 || (work.op != Op::send && work.op != Op::write && work.op != Op::read)) {
-      return post_classic(pair, work);
-    }
+  // For a send, write or read of one segment. For the rest the builder calls save nothing.
+  [[gnu::always_inline]] static int post_extended(QueuePair& pair, const Work& work, Op op) noexcept {
     ibv_qp_ex* qp = pair.request_.builder;
     ibv_wr_start(qp);
     qp->wr_id = next_id(pair.request_);
     qp->wr_flags = flags_for(pair.request_, work);
-    const Segment& segment = work.segments().front();
-    // Soft-RoCE takes inline data only if this flag says so too.
-    const bool inlined = work.op != Op::read && fits_inline(pair, work);
-    if (inlined) qp->wr_flags |= IBV_SEND_INLINE;
-    if (work.op == Op::send) {
-      ibv_wr_send(qp);
-    } else if (work.op == Op::write) {
-      ibv_wr_rdma_write(qp, work.remote_key, work.remote_address);
-    } else {
+    const auto name_operation = [&] {
+      if (op == Op::send) return ibv_wr_send(qp);
+      if (op == Op::write) return ibv_wr_rdma_write(qp, work.remote_key, work.remote_address);
       ibv_wr_rdma_read(qp, work.remote_key, work.remote_address);
-    }
-    if (inlined) {
-      ibv_wr_set_inline_data(qp, reinterpret_cast<void*>(segment.virtual_address), segment.segment_length);
+    };
+    const ibv_sge& segment = *scatter_list(work);
+    if (op != Op::read && fits_inline(pair, work)) {
+      qp->wr_flags |= IBV_SEND_INLINE;  // Soft-RoCE takes inline data only if this says so too.
+      name_operation();
+      ibv_wr_set_inline_data(qp, reinterpret_cast<void*>(segment.addr), segment.length);
     } else {
-      ibv_wr_set_sge(qp, segment.lmr_context, segment.virtual_address, segment.segment_length);
+      name_operation();
+      ibv_wr_set_sge(qp, segment.lkey, segment.addr, segment.length);
     }
     return ibv_wr_complete(qp);
   }
 
-  template <Calls calls>
-  [[gnu::always_inline]] static int post(QueuePair& pair, const Work& work) noexcept {
-    return calls == Calls::extended ? post_extended(pair, work) : post_classic(pair, work);
+  template <Calls calls, bool cancellable, Op op>
+  [[gnu::always_inline]] static void start_as(QueuePair& pair, const Work& work) noexcept {
+    // Only a deferred request matters here: no post is safe from asynchronous cancellation.
+    int state;
+    if (cancellable) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    const int cause = calls == Calls::extended ? post_extended(pair, work, op) : post_classic(pair, work, op);
+    if (cancellable) pthread_setcancelstate(state, nullptr);
+    if (cause != 0) [[unlikely]]
+      return pair.start_refused_request();
+    ++pair.request_.issued;
   }
 
-  template <Calls calls>
-  static int post_uncancelled(QueuePair& pair, const Work& work) noexcept {
-    const NoCancellation no_cancellation;
-    return post<calls>(pair, work);
+  template <Calls calls, bool cancellable>
+  static void start(QueuePair& pair, const Work& work) noexcept {
+    const QueuePair::RequestSide& side = pair.request_;
+    if (side.issued - side.queue.finished() < side.direct_depth && side.source.tended_ &&
+        (calls == Calls::classic || work.segment_count == 1)) [[likely]] {
+      if (work.op == Op::send) return start_as<calls, cancellable, Op::send>(pair, work);
+      if (work.op == Op::write) return start_as<calls, cancellable, Op::write>(pair, work);
+      if (work.op == Op::read) return start_as<calls, cancellable, Op::read>(pair, work);
+    }
+    pair.start_any_request(work);
   }
 };
 
@@ -207,41 +221,30 @@ PollFunction poll_function(Calls calls, const Quirks& quirks) noexcept {
   return quirks.next_poll_ends_batch ? DataPath::poll_extended<true> : DataPath::poll_extended<false>;
 }
 
-PostFunction post_function(Calls calls, const Quirks& quirks) noexcept {
+StartFunction start_function(Calls calls, const Quirks& quirks) noexcept {
   if (calls == Calls::classic) {
-    return quirks.posts_by_system_call ? DataPath::post_uncancelled<Calls::classic> : DataPath::post_classic;
+    return quirks.posts_by_system_call ? DataPath::start<Calls::classic, true>
+                                       : DataPath::start<Calls::classic, false>;
   }
-  return quirks.posts_by_system_call ? DataPath::post_uncancelled<Calls::extended>
-                                     : DataPath::post<Calls::extended>;
+  return quirks.posts_by_system_call ? DataPath::start<Calls::extended, true>
+                                     : DataPath::start<Calls::extended, false>;
 }
 
-void QueuePair::start_request(const Work& work) noexcept {
-  RequestSide& side = request_;
-  if (side.issued - side.queue.finished() >= side.direct_depth || work.op == Op::bind) [[unlikely]] {
-    return start_held_request();
-  }
-  side.source.tend();
-  const Sequence signalled = side.signalled;
-  if (side.post(*this, work) != 0) [[unlikely]] {
-    side.signalled = signalled;
-    return start_held_request();
-  }
-  ++side.issued;
+int post_request(QueuePair& pair, const Work& work) noexcept {
+  return DataPath::post_classic(pair, work, work.op);
 }
+
+void QueuePair::start_request(const Work& work) noexcept { request_.start(*this, work); }
 
 void QueuePair::start_receive(const Work& work) noexcept {
   ReceiveSide& side = receive_;
-  if (side.issued - side.queue.finished() >= side.depth) [[unlikely]] {
-    side.holding = true;
-    return side.source.tend_soon();
-  }
-  ibv_recv_wr request{
-      .wr_id = side.id, .next = nullptr, .sg_list = scatter_list(work), .num_sge = work.segment_count};
-  ibv_recv_wr* refused;
+  if (side.issued - side.queue.finished() >= side.depth) [[unlikely]]
+    return hold_receives();
   ++side.issued;
-  if (const int cause = ibv_post_recv(qp_.get(), &request, &refused)) [[unlikely]] {
+  side.request.sg_list = scatter_list(work);
+  side.request.num_sge = work.segment_count;
+  if (const int cause = ibv_post_recv(qp_.get(), &side.request, &side.refused)) [[unlikely]]
     receive_refused(cause);
-  }
 }
 
 void CompletionSource::poll() noexcept {

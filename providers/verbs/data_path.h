@@ -21,13 +21,18 @@ inline ibv_sge* scatter_list(const Work& work) noexcept {
   return reinterpret_cast<ibv_sge*>(const_cast<Segment*>(work.segments().data()));
 }
 
-// Reports one batch, and returns whether the CQ may hold more.
-using PollFunction = bool (*)(CompletionSource& source, ibv_cq* cq) noexcept;
-// Gives the device the next request. Returns an errno value.
-using PostFunction = int (*)(QueuePair& pair, const Work& work) noexcept;
+inline constexpr int batch_size = 16;
+
+// Reports one batch.
+using PollFunction = void (*)(CompletionSource& source, ibv_cq* cq) noexcept;
+// Does Link::start_request.
+using StartFunction = void (*)(QueuePair& pair, const Work& work) noexcept;
 
 PollFunction poll_function(Calls calls, const Quirks& quirks) noexcept;
-PostFunction post_function(Calls calls, const Quirks& quirks) noexcept;
+StartFunction start_function(Calls calls, const Quirks& quirks) noexcept;
+
+// Gives the device the pair's next request, of any kind but a bind. Returns an errno value.
+int post_request(QueuePair& pair, const Work& work) noexcept;
 
 inline constexpr uint32_t datagram_key = 0x78654321;
 

@@ -4,6 +4,8 @@
 
 #include "base/cancellation.h"
 #include "base/log.h"
+#include "base/memory.h"
+#include "dapl/grant.h"
 #include "providers/verbs/device.h"
 #include "providers/verbs/shared_queue.h"
 
@@ -68,7 +70,7 @@ QueuePair::QueuePair(VerbsDevice& device, const LinkSpec& spec, ibv_qp_type type
   receive_.issued = receive_.queue.finished();
   receive_.shared = static_cast<SharedReceives*>(spec.shared);
   receive_.op = type == IBV_QPT_UD ? Op::datagram : Op::send;
-  receive_.unusual_flags = IBV_WC_WITH_IMM | port().quirks.invalidation_flag;
+  set_holding(false);
   try {
     create(type);
   } catch (...) {
@@ -136,12 +138,13 @@ void QueuePair::create(ibv_qp_type type) {
     }
   }
   number_ = qp_->qp_num;
-  request_.post = post_function(calls, port().quirks);
+  request_.start = start_function(calls, port().quirks);
   if (calls == Calls::extended) request_.builder = ibv_qp_to_qp_ex(qp_.get());
 
   request_.id = WorkId::make(WorkId::request, request_.source.attach(*this, true));
   request_.attached = true;
   receive_.id = WorkId::make(WorkId::receive, receive_.source.attach(*this, false));
+  receive_.request.wr_id = receive_.id;
   receive_.attached = true;
   if (joined_) receive_.source.attach_sharer(number_, *this);
   log(Level::debug, "made queue pair %u: %u requests, %u receives, %u bytes inline, posted with the %s calls",
@@ -255,10 +258,35 @@ void QueuePair::stop_requests(DAT_DTO_COMPLETION_STATUS status) noexcept {
   if (status != DAT_DTO_ERR_FLUSHED) request_.queue.fail(status);
 }
 
-void QueuePair::start_held_request() noexcept {
-  request_.direct_depth = 0;
-  request_.source.collect();
+void QueuePair::start_any_request(const Work& work) noexcept {
+  RequestSide& side = request_;
+  const Sequence sequence = side.queue.posted() - 1;
+  if (side.issued - side.queue.finished() >= side.direct_depth || work.op == Op::bind) side.source.collect();
+  side.direct_depth = 0;
   resume();
+
+  // A client may reuse an inline buffer as soon as the post returns.
+  const bool held = !side.stopped && side.issued != sequence + 1;
+  if (held && is_inline(work) && work.op != Op::bind && work.length != 0 && work.length <= side.inline_size &&
+      domain_.all_addresses_are_virtual()) {
+    std::array<std::byte, unchecked_inline_size> payload;
+    std::byte* end = payload.data();
+    for (const Segment& segment : work.segments()) {
+      end = std::copy_n(at_address(segment.virtual_address), segment.segment_length, end);
+    }
+    side.queue.keep_payload(payload.data());
+  }
+}
+
+// The general path tries once more, and reports the failure in its turn.
+void QueuePair::start_refused_request() noexcept {
+  forget_signal();
+  start_any_request(request_.queue[request_.issued]);
+}
+
+// The request that was to report the earlier ones has not been posted after all.
+void QueuePair::forget_signal() noexcept {
+  if (request_.signalled == request_.issued + 1) request_.signalled = request_.queue.finished();
 }
 
 void QueuePair::resume() noexcept {
@@ -288,14 +316,13 @@ bool QueuePair::issue(const Work& work) noexcept {
     return true;
   }
 
-  const Sequence signalled = side.signalled;
-  const int cause = side.post(*this, work);
+  const int cause = post_request(*this, work);
   if (cause == 0) {
     ++side.issued;
     return true;
   }
   // Failures are reported in order.
-  side.signalled = signalled;
+  forget_signal();
   if (in_device != 0) return false;
   log(Level::error, "queue pair %u: the driver refused a request with error %d", number_, cause);
   stop_requests(DAT_DTO_ERR_LOCAL_EP);
@@ -365,6 +392,7 @@ void QueuePair::own_work_finished(WorkId id) noexcept {
     request_.binding = false;
     return;
   }
+  if (id.kind() == WorkId::request) return finish_requests_before(id.number() + 1);
   request_.marking = false;
   finish_requests_before(id.number());
   // The next marker waits until the CQ is no longer being read.
@@ -392,8 +420,18 @@ void QueuePair::issue_receives() noexcept {
   while (side.issued != side.queue.posted() && side.issued - side.queue.finished() < side.depth) {
     start_receive(side.queue[side.issued]);
   }
-  const bool held = std::exchange(side.holding, side.issued != side.queue.posted());
-  if (side.holding && !held) side.source.tend_soon();
+  side.issued != side.queue.posted() ? hold_receives() : set_holding(false);
+}
+
+void QueuePair::hold_receives() noexcept {
+  if (!receive_.holding) receive_.source.tend_soon();
+  set_holding(true);
+}
+
+void QueuePair::set_holding(bool holding) noexcept {
+  receive_.holding = holding;
+  receive_.unusual_flags = IBV_WC_WITH_IMM | port().quirks.invalidation_flag;
+  if (holding || receive_.op != Op::send) receive_.unusual_flags |= every_completion;
 }
 
 void QueuePair::receive_refused(int cause) noexcept {
@@ -406,7 +444,8 @@ bool QueuePair::claim(uint32_t token) noexcept {
   return receive_.queue.claim_shared(token);
 }
 
-void QueuePair::deliver_unusual(Arrival arrival, unsigned flags, uint32_t value) noexcept {
+void QueuePair::deliver_unusual(uint32_t length, unsigned flags, uint32_t value) noexcept {
+  Arrival arrival{.op = receive_.op, .solicited = true, .length = length};
   if ((flags & port().quirks.invalidation_flag) != 0) {
     arrival.op = Op::send_invalidate;
     arrival.value = value;

@@ -57,6 +57,8 @@ class QueuePair : public Link, public StalledHook {
  private:
   friend struct DataPath;
 
+  static constexpr unsigned every_completion = 1U << 31;  // A flag that no device sets.
+
   // Each side is under its own EVD's lock.
   struct Side {
     WorkQueue& queue;
@@ -71,7 +73,7 @@ class QueuePair : public Link, public StalledHook {
   };
 
   struct alignas(cache_line) RequestSide : Side {
-    PostFunction post = nullptr;
+    StartFunction start = nullptr;
     ibv_qp_ex* builder = nullptr;
     uint32_t direct_depth = 0;  // `depth`, or zero while requests are held.
     uint32_t inline_size = 0;
@@ -84,7 +86,9 @@ class QueuePair : public Link, public StalledHook {
 
   struct alignas(cache_line) ReceiveSide : Side {
     SharedReceives* shared = nullptr;
-    unsigned unusual_flags = 0;  // Of a completion that carries a value.
+    ibv_recv_wr request{};
+    ibv_recv_wr* refused = nullptr;
+    unsigned unusual_flags = 0;  // Completions with any of these leave the fast path.
     Op op = Op::send;
     bool holding = false;
   };
@@ -96,7 +100,9 @@ class QueuePair : public Link, public StalledHook {
     WorkQueue& queue = request_.queue;
     while (static_cast<int32_t>(end - queue.finished()) > 0) queue.finish_request();
   }
-  void start_held_request() noexcept;
+  void start_any_request(const Work& work) noexcept;
+  void start_refused_request() noexcept;
+  void forget_signal() noexcept;
   bool issue(const Work& work) noexcept;
   void bind(const Binding& binding) noexcept;
   bool post_bind(const MemoryWindow::Step& step, uint32_t key) noexcept;
@@ -105,8 +111,10 @@ class QueuePair : public Link, public StalledHook {
   void stop_requests(DAT_DTO_COMPLETION_STATUS status) noexcept;
 
   void issue_receives() noexcept;
+  void hold_receives() noexcept;
+  void set_holding(bool holding) noexcept;
   bool claim(uint32_t token) noexcept;
-  void deliver_unusual(Arrival arrival, unsigned flags, uint32_t value) noexcept;
+  void deliver_unusual(uint32_t length, unsigned flags, uint32_t value) noexcept;
   void receive_refused(int cause) noexcept;
 
   [[nodiscard]] DAT_DTO_COMPLETION_STATUS diagnose(ibv_wc_status status, bool receive) const noexcept;
