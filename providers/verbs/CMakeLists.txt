@@ -8,8 +8,9 @@ if(NOT VERBS_FOUND)
   return()
 endif()
 
-add_library(dapple-verbs MODULE cma.cpp cma_wire.cpp completion_source.cpp data_path.cpp device.cpp hca.cpp
-  module.cpp port.cpp queue_pair.cpp scm.cpp scm_path.cpp scm_session.cpp scm_wire.cpp shared_queue.cpp tuning.cpp window.cpp
-  zone.cpp)
+add_library(dapple-verbs MODULE
+  cma.cpp cma_anchor.cpp cma_wire.cpp completion_source.cpp data_path.cpp device.cpp hca.cpp module.cpp port.cpp
+  queue_pair.cpp queue_pair_work.cpp scm_datagram.cpp scm_device.cpp scm_link.cpp scm_listener.cpp scm_path.cpp
+  scm_session.cpp scm_wire.cpp shared_queue.cpp tuning.cpp window.cpp zone.cpp)
 dapple_private_library(dapple-verbs)
 target_link_libraries(dapple-verbs PRIVATE dapple PkgConfig::VERBS)

@@ -1,18 +1,14 @@
 // Connections through librdmacm. Queue pairs are ours, not the library's: they belong to this adapter's own
 // device context, and nothing changes their state behind our back.
-#include <arpa/inet.h>
-#include <net/if.h>
-#include <netdb.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstring>
 #include <unordered_map>
 
 #include "base/log.h"
 #include "base/network.h"
+#include "providers/verbs/cma_anchor.h"
 #include "providers/verbs/cma_wire.h"
 #include "providers/verbs/device.h"
 #include "providers/verbs/queue_pair.h"
@@ -55,59 +51,13 @@ class Handler {
   ~Handler() = default;
 };
 
-Owned<rdma_cm_id> create_id(rdma_event_channel* channel, Handler* handler,
-                            rdma_port_space space = RDMA_PS_TCP) {
-  rdma_cm_id* id = nullptr;
-  if (rdma_create_id(channel, &id, handler, space) != 0)
-    throw_exhausted("rdma_create_id", errno, DAT_RESOURCE_TEP);
-  return Owned<rdma_cm_id>{id};
-}
-
-bool bind_to(rdma_cm_id* id, in_addr host, uint16_t port) noexcept {
-  sockaddr_in address = socket_address(host, port);
-  return rdma_bind_addr(id, reinterpret_cast<sockaddr*>(&address)) == 0;
-}
-
-// An identifier that is bound to the adapter's address, and so hears if its device is removed.
-struct Anchor {
-  Owned<rdma_event_channel> channel;
-  Owned<rdma_cm_id> id;
-  in_addr address{};
-
-  Anchor() : channel{rdma_create_event_channel()} {
-    if (!channel) {
-      const int cause = errno;
-      if (cause == ENOMEM) throw_exhausted("rdma_create_event_channel", cause);
-      require_spare_descriptors();
-      require_some_device();
-      throw Failure{bare(DAT_INTERNAL_ERROR), Step::device,
-                    "cannot open the RDMA connection manager: " + errno_text(cause),
-                    "load the rdma_ucm module, and check the rights of /dev/infiniband/rdma_cm"};
-    }
-    adopt_event_descriptor(channel->fd);
-  }
-
-  // The port that carries `host`, if any. Datagram ports are numbered apart, so this takes no qualifier.
-  std::optional<PortName> move_to(in_addr host) {
-    id = create_id(channel.get(), nullptr, RDMA_PS_UDP);
-    address = host;
-    if (!bind_to(id.get(), host, 0)) {
-      if (errno == ENOMEM) throw_exhausted("rdma_bind_addr");
-      require_spare_descriptors();
-      return std::nullopt;
-    }
-    if (id->verbs == nullptr) return std::nullopt;
-    return PortName{ibv_get_device_name(id->verbs->device), id->port_num};
-  }
-};
-
 class CmaDevice final : public VerbsDevice, Handler {
  public:
-  CmaDevice(Host& host, const AdapterSpec& spec, Port port, Anchor anchor)
-      : VerbsDevice{host, spec, std::move(port), anchor.address},
+  CmaDevice(Host& host, const AdapterSpec& spec, Port port, cma::Anchor anchor)
+      : VerbsDevice{host, spec, std::move(port), anchor.address()},
         anchor_{std::move(anchor)},
-        watch_{reactor(), anchor_.channel->fd, EPOLLIN, [this](uint32_t) { take_events(); }} {
-    describe_manager("CMA", anchor_.id->route.addr.addr.ibaddr.sgid);
+        watch_{reactor(), anchor_.channel()->fd, EPOLLIN, [this](uint32_t) { take_events(); }} {
+    describe_manager("CMA", anchor_.gid());
     description().max_request_data = cma::most_request_data;
     description().max_accept_data = cma::most_accept_data;
     description().max_reject_data = cma::most_reject_data;
@@ -117,7 +67,8 @@ class CmaDevice final : public VerbsDevice, Handler {
   std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
                                 PrivateData request) override;
 
-  Owned<rdma_cm_id> new_id(Handler* handler) const { return create_id(anchor_.channel.get(), handler); }
+  Owned<rdma_cm_id> new_id(Handler* handler) const { return anchor_.new_id(handler); }
+  [[nodiscard]] bool bind(rdma_cm_id* id, uint16_t port) const noexcept { return anchor_.bind(id, port); }
 
   // Keeps an identifier until the peer has answered its disconnect, which the kernel repeats only meanwhile.
   void linger(Owned<rdma_cm_id> id) noexcept {
@@ -136,7 +87,7 @@ class CmaDevice final : public VerbsDevice, Handler {
     // Bounded, so that a storm of requests does not keep the adapter's mutex from the consumer.
     for (int left = 32; left != 0; --left) {
       rdma_cm_event* original = nullptr;
-      if (rdma_get_cm_event(anchor_.channel.get(), &original) != 0) return;
+      if (rdma_get_cm_event(anchor_.channel(), &original) != 0) return;
       const Event event{*original};
       rdma_ack_cm_event(original);
       log(Level::debug, "%s, status %d", rdma_event_str(event.type), event.status);
@@ -146,7 +97,7 @@ class CmaDevice final : public VerbsDevice, Handler {
     }
   }
 
-  Anchor anchor_;
+  cma::Anchor anchor_;
   std::unordered_map<rdma_cm_id*, Owned<rdma_cm_id>> lingering_;
   Watch watch_;
 };
@@ -172,7 +123,7 @@ class CmaLink final : public QueuePair, Handler {
         rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &type, sizeof type) != 0) {
       log(Level::warning, "DAPL_CM_TOS is not applied: %s", errno_text(errno).c_str());
     }
-    if (!bind_to(id_.get(), device_.address(), 0)) return give_up("rdma_bind_addr", Ending::unreachable);
+    if (!device_.bind(id_.get(), 0)) return give_up("rdma_bind_addr", Ending::unreachable);
     resolve_address();
   }
 
@@ -382,7 +333,7 @@ class CmaListener final : public Listener, Handler {
   // Returns false if the port is not to be had.
   bool start(uint16_t port) {
     // A backlog of zero asks for the kernel's longest.
-    if (bind_to(id_.get(), device_.address(), port) && rdma_listen(id_.get(), 0) == 0) return true;
+    if (device_.bind(id_.get(), port) && rdma_listen(id_.get(), 0) == 0) return true;
     if (errno == EACCES) {
       log(Level::warning, "only a privileged process may listen on port %u", port);
     } else if (errno != EADDRINUSE && errno != EADDRNOTAVAIL) {
@@ -416,80 +367,13 @@ std::unique_ptr<Link> CmaDevice::connect(const LinkSpec& spec, in_addr host, DAT
   return link;
 }
 
-// ---- Finding the port ----
-
-// No other name is looked up, so a line for an absent interface never waits for a name server.
-std::optional<in_addr> address_if_own_host_name(const std::string& name) {
-  std::array<char, HOST_NAME_MAX + 1> own{};
-  if (gethostname(own.data(), own.size() - 1) != 0 || name != own.data()) return std::nullopt;
-  addrinfo wanted{};
-  wanted.ai_family = AF_INET;
-  addrinfo* found = nullptr;
-  if (getaddrinfo(name.c_str(), nullptr, &wanted, &found) != 0) return std::nullopt;
-  const in_addr address = reinterpret_cast<const sockaddr_in*>(found->ai_addr)->sin_addr;
-  freeaddrinfo(found);
-  return address;
-}
-
-InterfaceAddress interface_of(const std::string& instance) {
-  const std::vector<InterfaceAddress> all = interface_addresses();
-  auto found = std::ranges::find(all, instance, &InterfaceAddress::name);
-  if (found != all.end()) return *found;
-  if (if_nametoindex(instance.c_str()) != 0) {
-    throw Failure{bare(DAT_INVALID_ADDRESS), Step::address,
-                  "the interface " + instance + " has no IPv4 address",
-                  "give it one (ip address add), since librdmacm finds peers by address"};
-  }
-
-  std::optional<in_addr> address{std::in_place};
-  if (inet_pton(AF_INET, instance.c_str(), &*address) != 1) address = address_if_own_host_name(instance);
-  if (!address) {
-    throw Failure{bare(DAT_INVALID_ADDRESS), Step::device, "there is no network interface named " + instance,
-                  "name the interface of an RDMA port, as `rdma link` lists them"};
-  }
-  found = std::ranges::find(all, address->s_addr,
-                            [](const InterfaceAddress& entry) { return entry.address.s_addr; });
-  if (found != all.end()) return *found;
-  throw Failure{bare(DAT_INVALID_ADDRESS), Step::address, "no interface has the address " + to_text(*address),
-                "name the interface of an RDMA port, as `rdma link` lists them"};
-}
-
-std::unique_ptr<Device> open_first_port(Host& host, const AdapterSpec& spec, const Tuning& tuning) {
-  const std::vector<PortName> ports = active_ports();
-  const std::vector<InterfaceAddress> interfaces = interface_addresses();
-  Anchor anchor;
-  for (const PortName& port : ports) {
-    for (const InterfaceAddress& interface : interfaces) {
-      if (interface.up && !interface.loopback && anchor.move_to(interface.address) == port) {
-        return std::make_unique<CmaDevice>(host, spec, Port{port, tuning}, std::move(anchor));
-      }
-    }
-  }
-  throw Failure{bare(DAT_INVALID_ADDRESS), Step::address,
-                ports.front().text() + " is active, but its network interface has no IPv4 address",
-                "give it one (ip address add), since librdmacm finds peers by address"};
-}
-
 }  // namespace
 
 std::unique_ptr<Device> open_cma(Host& host, const AdapterSpec& spec, const std::string& instance) {
   const Tuning tuning;
-  if (instance.empty()) return open_first_port(host, spec, tuning);
-
-  const InterfaceAddress interface = interface_of(instance);
-  if (!interface.up) {
-    throw Failure{error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE), Step::port,
-                  "the interface " + interface.name + " is down",
-                  "bring it up (ip link set " + interface.name + " up)"};
-  }
-  Anchor anchor;
-  const std::optional<PortName> port = anchor.move_to(interface.address);
-  if (!port) {
-    throw Failure{bare(DAT_INVALID_ADDRESS), Step::device,
-                  "the interface " + interface.name + " has no RDMA device",
-                  "name the interface of an RDMA port, as `rdma link` lists them"};
-  }
-  return std::make_unique<CmaDevice>(host, spec, Port{*port, tuning}, std::move(anchor));
+  cma::Anchor anchor = cma::Anchor::find(instance);
+  Port port{anchor.port(), tuning};
+  return std::make_unique<CmaDevice>(host, spec, std::move(port), std::move(anchor));
 }
 
 }  // namespace dapple::verbs

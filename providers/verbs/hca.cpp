@@ -1,4 +1,5 @@
-// Sources: providers/ is in rdma-core 44; hw/ and sw/ are in drivers/infiniband of Linux 6.1.
+// Sources: providers/ is in rdma-core 44 (part ids as of 64); hw/ and sw/ are in drivers/infiniband of
+// Linux 6.1.
 #include "providers/verbs/hca.h"
 
 #include <algorithm>
@@ -24,8 +25,7 @@ constexpr std::array table{
             {.name = "arbel", .inline_limit = 1024, .resizes_cq = true, .srq_limit = true, .atomics = true},
         .quirks = {}},
     // providers/mlx4: create_qp_ex (inline; no ibv_wr_* calls); resize_cq, alloc_mw; create_cq_ex can drop
-    // the
-    // CQ's lock. hw/mlx4: srq.c (limit event, no resizing); mlx4_ib_query_device (atomics).
+    // the CQ's lock. hw/mlx4: srq.c (limit event, no resizing); mlx4_ib_query_device (atomics).
     Family{.hca = {.name = "hermon",
                    .inline_limit = 1024,
                    .resizes_cq = true,
@@ -50,9 +50,8 @@ constexpr std::array table{
     // advertises windows. hw/bnxt_re: bnxt_re_modify_srq (limit only); bnxt_re_query_device (atomics).
     Family{.hca = {.name = "bnxt_re", .inline_limit = 96, .srq_limit = true, .atomics = true}, .quirks = {}},
     // sw/rdmavt: rvt_create_qp (no inline data), rvt_resize_cq, rvt_get_rwqe (limit event). hw/hfi1 and
-    // hw/qib
-    // advertise SRQ resizing and atomics. providers/hfi1verbs and ipathverbs have no alloc_mw, and post with
-    // ibv_cmd_post_send.
+    // hw/qib advertise SRQ resizing and atomics. providers/hfi1verbs and ipathverbs have no alloc_mw, and
+    // post with ibv_cmd_post_send.
     Family{
         .hca =
             {.name = "rdmavt", .resizes_cq = true, .resizes_srq = true, .srq_limit = true, .atomics = true},
@@ -119,9 +118,9 @@ constexpr std::array parts{
     Parts{Vendor::mellanox, 0x6274, 0x6274, "arbel"},
     Parts{Vendor::mellanox, 0x6340, 0x676e, "hermon"},
     Parts{Vendor::mellanox, 0x1002, 0x1010, "hermon"},
-    Parts{Vendor::mellanox, 0x1011, 0x1023, "mlx5"},
+    Parts{Vendor::mellanox, 0x1011, 0x1025, "mlx5"},
     Parts{Vendor::mellanox, 0xa2d2, 0xa2df, "mlx5"},
-    Parts{Vendor::broadcom, 0x1605, 0x1807, "bnxt_re"},
+    Parts{Vendor::broadcom, 0x1605, 0x1809, "bnxt_re"},
     Parts{Vendor::broadcom, 0xd800, 0xd804, "bnxt_re"},
     Parts{Vendor::intel, 0x24f0, 0x24f1, "rdmavt"},
     Parts{Vendor::intel, 0x000d, 0x0010, "rdmavt"},

@@ -30,7 +30,7 @@ struct Quirks {
   bool posts_by_system_call = false;  // So posting is a cancellation point.
   bool no_last_wqe_event = false;
   bool unchecked_window_bounds = false;  // A window opens the whole of its region.
-  bool next_poll_ends_batch = false;     // An ibv_next_poll that finds nothing also does ibv_end_poll's work.
+  bool next_poll_ends_batch = false;     // An ibv_next_poll that finds nothing may do ibv_end_poll's work.
   bool vague_local_errors = false;       // Length and protection faults both come as IBV_WC_LOC_QP_OP_ERR.
   bool srq_uses_qp_domain = false;       // A shared buffer's key is looked up in the queue pair's domain.
   unsigned invalidation_flag = IBV_WC_WITH_INV;

@@ -81,6 +81,43 @@ Failure inactive(const PortName& name, ibv_port_state state) {
           "check its cable, and that its network interface is up"};
 }
 
+// Only some releases of Soft-RoCE's library do this, so find out on a CQ that holds one flushed receive. If
+// the failed call has ended the batch, ending it again steps past the CQ's end, and it no longer seems empty.
+bool failed_next_poll_ends_batch(const Port& port) {
+  ibv_context* context = port.context.get();
+  const auto domain = own(ibv_alloc_pd(context), "ibv_alloc_pd", DAT_RESOURCE_PROTECTION_DOMAIN);
+  ibv_cq_init_attr_ex size{};
+  size.cqe = 4;
+  ibv_cq_ex* cq = ibv_create_cq_ex(context, &size);
+  if (cq == nullptr && errno == EOPNOTSUPP) return false;
+  const auto plain = own(ibv_cq_ex_to_cq(cq), "ibv_create_cq_ex", DAT_RESOURCE_TEVD);
+
+  ibv_qp_init_attr shape{};
+  shape.send_cq = shape.recv_cq = plain.get();
+  shape.cap.max_send_wr = shape.cap.max_recv_wr = shape.cap.max_send_sge = shape.cap.max_recv_sge = 1;
+  shape.qp_type = IBV_QPT_RC;
+  const auto qp = own(ibv_create_qp(domain.get(), &shape), "ibv_create_qp", DAT_RESOURCE_TEP);
+  const auto enter = [&](ibv_qp_state state, int mask) {
+    ibv_qp_attr attributes{};
+    attributes.qp_state = state;
+    attributes.port_num = port.name.number;
+    return ibv_modify_qp(qp.get(), &attributes, IBV_QP_STATE | mask) == 0;
+  };
+  ibv_recv_wr receive{};
+  ibv_recv_wr* refused = nullptr;
+  ibv_poll_cq_attr poll{};
+  if (!enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) ||
+      ibv_post_recv(qp.get(), &receive, &refused) != 0 || !enter(IBV_QPS_ERR, 0) ||
+      !await_device([&] { return ibv_start_poll(cq, &poll) == 0; })) {
+    throw Failure{bare(DAT_INTERNAL_ERROR), Step::device, port.name.device + " did not flush a receive"};
+  }
+  ibv_next_poll(cq);
+  ibv_end_poll(cq);
+  const bool overshot = ibv_start_poll(cq, &poll) == 0;
+  if (overshot) ibv_end_poll(cq);
+  return overshot;
+}
+
 }  // namespace
 
 void adopt_event_descriptor(int fd) {
@@ -144,6 +181,8 @@ Port::Port(PortName port_name, const Tuning& settings)
     hca.windows = Owned<ibv_mw>{ibv_alloc_mw(domain.get(), IBV_MW_TYPE_1)} != nullptr || errno != EOPNOTSUPP;
   }
   type_2_windows = hca.windows && has(IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
+  if (quirks.next_poll_ends_batch && hca.polling == Calls::extended)
+    quirks.next_poll_ends_batch = failed_next_poll_ends_batch(*this);
   mtu = std::min(state.active_mtu, tuning.mtu.value_or(hca.mtu_cap));
 }
 

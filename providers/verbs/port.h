@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/cpu.h"
+#include "base/reactor.h"
 #include "providers/verbs/hca.h"
 #include "providers/verbs/owned.h"
 #include "providers/verbs/tuning.h"
@@ -27,6 +29,16 @@ void require_spare_descriptors();
 
 // Throws a Failure if the host has no device.
 void require_some_device();
+
+// For steps that the device takes by itself, in microseconds unless it has failed.
+template <class Done>
+bool await_device(Done done, Clock::duration patience = std::chrono::seconds{2}) noexcept {
+  const Clock::time_point deadline = Clock::now() + patience;
+  for (Backoff backoff; !done(); backoff.wait()) {
+    if (Clock::now() > deadline) return done();
+  }
+  return true;
+}
 
 struct Port {
   // Throws a Failure unless the port exists and is active.

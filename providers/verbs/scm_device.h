@@ -1,0 +1,53 @@
+// Connections through stock's socket connection manager: the two sides swap their queue pairs' addresses
+// over TCP, and keep the socket open to learn when the other has gone.
+#pragma once
+
+#include "providers/verbs/device.h"
+#include "providers/verbs/scm_path.h"
+#include "providers/verbs/scm_session.h"
+
+namespace dapple::verbs::scm {
+
+inline constexpr uint32_t first_packet_number = 1;
+
+class ScmDevice final : public VerbsDevice {
+ public:
+  ScmDevice(Host& host, const AdapterSpec& spec, Port opened, in_addr address);
+
+  // In scm_listener.cpp.
+  std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) override;
+
+  // In scm_link.cpp. `accept` takes the session unless it throws.
+  std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
+                                PrivateData request) override;
+  std::unique_ptr<Link> accept(const LinkSpec& spec, std::unique_ptr<Session>& session,
+                               const Message& request, PrivateData reply);
+
+  // In scm_datagram.cpp. `answer` takes the session unless it throws.
+  std::unique_ptr<Link> create_datagram_link(const LinkSpec& spec) override;
+  std::unique_ptr<Exchange> resolve(Link& link, ExchangeOwner& owner, in_addr host, DAT_CONN_QUAL qualifier,
+                                    PrivateData request) override;
+  std::unique_ptr<Exchange> answer(Link& link, ExchangeOwner& owner, std::unique_ptr<Session>& session,
+                                   const Message& request, PrivateData reply);
+
+  // Both add this port's address to the message, and send it.
+  std::unique_ptr<Session> call(Session::Party& party, in_addr host, DAT_CONN_QUAL qualifier,
+                                Message request) const;
+  void reply(Session& session, Message reply, const Message& request) const noexcept;
+
+  [[nodiscard]] const Paths& paths() const noexcept { return paths_; }
+
+ private:
+  Paths paths_;
+};
+
+// What to report for an answer that is not a reply of the right kind.
+inline Ending refusal_in(const Message& answer) noexcept {
+  return answer.operation == Operation::reject ? Ending::rejected : Ending::refused;
+}
+
+inline PrivateData reason_in(const Message& answer) noexcept {
+  return answer.operation == Operation::reject ? answer.private_data() : PrivateData{};
+}
+
+}  // namespace dapple::verbs::scm
