@@ -4,3 +4,5 @@ dapple_add_fuzzer(conf conf.cpp ${PROJECT_SOURCE_DIR}/registry/conf_parser.cpp $
 set(fabric_protocol keys.cpp outbox.cpp probe.cpp receives.cpp requester.cpp responder.cpp session.cpp wire.cpp)
 list(TRANSFORM fabric_protocol PREPEND ${PROJECT_SOURCE_DIR}/providers/fabric/)
 dapple_add_fuzzer(fabric fabric.cpp ${fabric_protocol} LIBRARIES dapple)
+dapple_add_fuzzer(scm-handshake scm_handshake.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/scm_wire.cpp)
+dapple_add_fuzzer(cma-rejection cma_rejection.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/cma_wire.cpp LIBRARIES dapple)
