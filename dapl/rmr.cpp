@@ -1,5 +1,7 @@
 #include "dapl/rmr.h"
 
+#include <algorithm>
+
 #include "dapl/api.h"
 #include "dapl/ep.h"
 #include "dapl/grant.h"
@@ -26,13 +28,16 @@ Rmr::~Rmr() {
 }
 
 void Rmr::settle() noexcept {
-  bool superseded = false;
+  uint64_t newest_done = 0;
   for (auto attempt = attempts_.end(); attempt != attempts_.begin();) {
     --attempt;
     const Bind& bind = *attempt->bind;
     const Bind::State state = bind.state.load();
+    const bool superseded = newest_done > attempt->last_rival;
     const bool in_force = state == Bind::State::bound && !superseded && bind.extent.length != 0;
-    superseded |= state == Bind::State::bound || state == Bind::State::invalidated;
+    if (state == Bind::State::bound || state == Bind::State::invalidated) {
+      newest_done = std::max(newest_done, attempt->number);
+    }
     if (in_force || state == Bind::State::posted) continue;
     ia().binds().remove(bind);
     attempt = attempts_.erase(attempt);
@@ -52,7 +57,8 @@ DAT_RETURN Rmr::bind(Ep& ep, Lmr* lmr, const Segment& segment, const Extent& ext
   bind->segment = segment;
   bind->queue_lock = &queue.evd().lock();
   std::list<Attempt> attempt;
-  attempt.push_back({bind, Use{lmr}});
+  const uint64_t number = ++binds_posted_;
+  attempt.push_back({bind, Use{lmr}, ep.handle(), number, number});
 
   const std::lock_guard guard{*bind->queue_lock};
   if (const DAT_RETURN refusal = queue.admit()) return refusal;
@@ -63,6 +69,9 @@ DAT_RETURN Rmr::bind(Ep& ep, Lmr* lmr, const Segment& segment, const Extent& ext
   } catch (const std::bad_alloc&) {
     bind->finish(false);
     throw;
+  }
+  for (Attempt& earlier : attempts_) {
+    if (earlier.ep != ep.handle() && earlier.bind->state == Bind::State::posted) earlier.last_rival = number;
   }
   attempts_.splice(attempts_.end(), attempt);
   bind->while_queued = bind;

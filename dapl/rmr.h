@@ -31,11 +31,16 @@ class Rmr final : public Object {
   struct Attempt {
     std::shared_ptr<Bind> bind;
     Use<Lmr> lmr;
+    DAT_EP_HANDLE ep;
+    uint64_t number;
+    // Binds on different endpoints take effect in any order. Only one after this number surely replaces it.
+    uint64_t last_rival;
   };
 
   Use<Pz> pz_;
   DAT_RMR_SCOPE scope_;
   std::list<Attempt> attempts_;  // Oldest first.
+  uint64_t binds_posted_ = 0;
   std::unique_ptr<Window> window_;
 };
 

@@ -329,6 +329,29 @@ TEST_F(Windows, UnbindingReleasesTheRegion) {
   ok(dat_lmr_free(other.lmr));
 }
 
+// The first bind waits behind a send, and so takes effect after the second.
+TEST_F(Windows, BindThatWasOvertakenOnAnotherEndpointLeavesNoAccessToAFreedRegion) {
+  const Endpoint slow_client = client;
+  const Endpoint slow_server = server;
+  ok(slow_server.send(Buffer{}, 1));
+  const DAT_RMR_TRIPLET overtaken = slow_server.bind(rmr, window, remote_rights, 2);
+  reconnect();
+  const Buffer other = server_side.buffer(size);
+  bind(rmr, other);
+  ok(slow_client.receive(Buffer{}, 1));
+  slow_server.expect_request(1);
+  slow_server.expect_request(2);
+
+  const DAT_RETURN code = dat_lmr_free(arena.lmr);
+  if (code != DAT_SUCCESS) {
+    refused(code, DAT_INVALID_STATE);
+    bind(rmr, other.first(0));
+    ok(dat_lmr_free(arena.lmr));
+  }
+  expect_denied(overtaken);
+  EXPECT_TRUE(arena.is_clear());
+}
+
 TEST_F(Windows, FlushedBindHoldsNothing) {
   ok(server.send(Buffer{}, 1));
   const DAT_RMR_TRIPLET remote = server.bind(rmr, window, remote_rights, 2);
