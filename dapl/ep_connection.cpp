@@ -138,7 +138,13 @@ DAT_RETURN Ep::connect(const Remote& remote, DAT_TIMEOUT timeout, PrivateData da
   attempt_->next_pause = first_redial_pause;
   attempt_->data.assign(data);
   remote_ = remote;
-  dial();
+  try {
+    dial();
+  } catch (const std::exception&) {
+    attempt_.reset();
+    remote_ = {};
+    throw;
+  }
   ++connects;
   ia().counters().count(DCNT_IA_CM_REQ_TX);
   return DAT_SUCCESS;

@@ -21,6 +21,7 @@ Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyT
       shared_{static_cast<SharedReceives*>(spec.shared)},
       receive_scope_{own.adapter, shared_ != nullptr ? shared_->zone() : own.zone, own.link},
       remote_{lane.channel.pull, opposite.target_interest} {
+  lane_.channel.credit.store(0);  // An accept that failed may have left another endpoint's.
   publish_receives();
 }
 
@@ -189,7 +190,9 @@ Inbound::Served Inbound::serve_rdma(const Fragment& fragment, Header header) noe
 
   const uint32_t right = remote_right(fragment.op);
   if (fragment.total != 0) {
-    const Granted range = check_key(own_, fragment.key, fragment.remote_address, fragment.total, right);
+    std::unique_lock<std::mutex> pin;
+    const Granted range =
+        keys_.check_and_pin(own_, fragment.key, fragment.remote_address, fragment.total, right, pin);
     const Probe probe = fragment.offset == 0 ? Probe::always : Probe::never;
     if (!range || fragment.unreachable != 0 || !passes(probe, range, fragment.total, right != remote_read)) {
       return refuse(DAT_DTO_ERR_REMOTE_ACCESS);

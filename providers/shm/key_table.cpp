@@ -134,6 +134,14 @@ bool KeyTable::invalidate(const Scope& scope, uint32_t key) noexcept {
   return true;
 }
 
+Granted KeyTable::check_and_pin(const Scope& scope, uint32_t key, uint64_t address, uint64_t length,
+                                uint32_t rights, std::unique_lock<std::mutex>& pin) noexcept {
+  const Granted range = check_key(scope, key, address, length, rights);
+  if (!range || range.entry->is_window.load(std::memory_order_relaxed) == 0) return range;
+  pin = std::unique_lock{mutex_};
+  return range.entry->key.load(std::memory_order_relaxed) == key ? range : Granted{};
+}
+
 void KeyTable::add(Exposure& exposure) noexcept {
   const std::lock_guard lock{mutex_};
   exposures_.push_back(exposure);

@@ -36,6 +36,11 @@ class KeyTable {
   // False unless the key is that of a window which the link may use.
   [[nodiscard]] bool invalidate(const Scope& scope, uint32_t key) noexcept;
 
+  // For a copy that this process makes on a peer's behalf. Under `pin`, a window stays bound; a region needs
+  // no more than the EVD's lock.
+  [[nodiscard]] Granted check_and_pin(const Scope& scope, uint32_t key, uint64_t address, uint64_t length,
+                                      uint32_t rights, std::unique_lock<std::mutex>& pin) noexcept;
+
   void add(Exposure& exposure) noexcept;
   void remove(Exposure& exposure) noexcept;
 

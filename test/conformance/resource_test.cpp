@@ -135,6 +135,51 @@ TEST(Exhaustion, EachDescriptorOfEachFunctionFailsInTurn) {
   });
 }
 
+// Runs the call while this thread's acquisition of that number fails.
+Attempt starved(uint64_t number, const std::function<DAT_RETURN()>& call) {
+  const Acquisitions watch{By::this_thread, number};
+  return Attempt{call(), !watch.has_failed_one()};
+}
+
+TEST(Exhaustion, FailedConnectLeavesNoTraceInTheEndpoint) {
+  TwoSides sides;
+  const Listener listener = sides.server_side.listen();
+  const Endpoint client = sides.client_side.endpoint();
+  for (uint64_t number = 1;; ++number) {
+    const DAT_RETURN code = starved(number, [&] { return client.connect(listener.address); }).code;
+    if (code == DAT_SUCCESS) break;
+    ASSERT_TRUE(has_type(code, DAT_INSUFFICIENT_RESOURCES)) << code_name(code);
+    EXPECT_EQ(client.query().remote_port_qual, 0U);
+  }
+}
+
+TEST(Exhaustion, FailedAcceptOffersThePeerNoneOfItsReceives) {
+  TwoSides sides;
+  const Listener listener = sides.server_side.listen();
+  const Buffer message = sides.client_side.filled(8, 1);
+  const Buffer withheld = sides.server_side.buffer(8);
+  for (uint64_t number = 1;; ++number) {
+    const Endpoint client = sides.client_side.endpoint();
+    const Endpoint unlucky = sides.server_side.endpoint();
+    ok(unlucky.receive(withheld, 1));
+    ok(client.connect(listener.address));
+    DAT_CR_HANDLE request = listener.next_request();
+    const auto [code, is_last] = starved(number, [&] { return unlucky.accept(request); });
+    if (is_last) return ok(code);
+    if (code == DAT_SUCCESS) continue;
+
+    const Endpoint server = sides.server_side.endpoint();
+    ok(server.accept(request));
+    client.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+    server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+    ok(client.send(message, 2));
+    expect_quiet(client.requests);
+    ok(server.receive(sides.server_side.buffer(8), 2));
+    server.expect_receive(2, 8);
+    ASSERT_TRUE(withheld.is_clear());
+  }
+}
+
 // Runs a handshake that may fail anywhere. Each side that took part gets an answer.
 void attempt_connection(TwoSides& sides, const Listener& listener) {
   const Endpoint client = sides.client_side.endpoint();
