@@ -44,7 +44,11 @@ uint64_t random_id() {
   return id;
 }
 
+// Zero unless /proc numbers processes as this one does: revocation looks up the peer's threads there.
 uint64_t pid_namespace() {
+  std::array<char, 16> self{};
+  if (readlink("/proc/self", self.data(), self.size() - 1) < 0 || self.data() != std::to_string(getpid()))
+    return 0;
   struct stat status {};
   return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }

@@ -22,7 +22,8 @@ bool may_be_copying(pid_t process, uint32_t thread) {
   std::array<char, 128> text{};
   std::snprintf(text.data(), text.size(), "/proc/%d/task/%u/stat", process, thread);
   const long file = syscall(SYS_openat, AT_FDCWD, text.data(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return errno != ENOENT && errno != ESRCH;
+  // Mounted with hidepid, /proc may also leave out a thread that exists.
+  if (file < 0) return syscall(SYS_tgkill, process, thread, 0) == 0 || errno == EPERM;
   const long length = syscall(SYS_read, file, text.data(), text.size());
   syscall(SYS_close, file);
   if (length <= 0) return false;

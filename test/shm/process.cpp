@@ -78,18 +78,22 @@ std::vector<std::string> mappings_with(const std::string& words) {
   return found;
 }
 
-void deny_direct_copies() {
-  std::array<sock_filter, 5> steps{{
+void fail_system_call(uint32_t number, uint32_t error_number) {
+  std::array<sock_filter, 4> steps{{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 1, 0),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error_number),
   }};
   const sock_fprog program{steps.size(), steps.data()};
   require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
               syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0,
           "a seccomp filter can be installed");
+}
+
+void deny_direct_copies() {
+  fail_system_call(SYS_process_vm_readv, EPERM);
+  fail_system_call(SYS_process_vm_writev, EPERM);
 }
 
 // The kernel turns the first call into a signal. The handler lets calls through, and has that one repeated.

@@ -1,13 +1,17 @@
 // Peers that get the protocol wrong, and what an adapter shows of itself.
 #include <dapple/diagnostics.h>
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "test/shm/process.h"
 #include "test/shm/scripted_peer.h"
+#include "test/support/peer.h"
 
 namespace dapple::test {
 namespace {
@@ -204,6 +208,34 @@ TEST(CopySetting, ChoosesThePath) {
     EXPECT_EQ(log.contains("reached by staged copies"), path == "staged");
   }
 }
+
+DAPPLE_ROLE(has_another_namespaces_proc) {
+  if (unshare(CLONE_NEWPID) != 0) _exit(skip_status);
+  const pid_t child = fork();
+  if (child == 0) _exit(Side{}.named_attribute("DAPPLE_SHM_COPY") == "staged" ? 0 : 1);
+  int status = 0;
+  _exit(waitpid(child, &status, 0) == child && status == 0 ? 0 : 1);
+}
+
+// Revocation looks the peer's thread up there, and would take it for dead in the middle of a copy.
+TEST(CopySetting, IsStagedWhereProcNumbersProcessesDifferently) {
+  const int status = Peer{"has_another_namespaces_proc"}.wait();
+  if (status == skip_status) GTEST_SKIP() << "this user may not create a PID namespace";
+  EXPECT_EQ(status, 0);
+}
+
+DAPPLE_ROLE(finds_every_name_taken) {
+  const Side side;
+  DAT_EVD_HANDLE evd = side.evd(DAT_EVD_CR_FLAG);
+  fail_system_call(SYS_bind, EADDRINUSE);
+  DAT_CONN_QUAL qualifier = 0;
+  DAT_PSP_HANDLE psp = DAT_HANDLE_NULL;
+  refused(dat_psp_create_any(side.ia, &qualifier, evd, DAT_PSP_CONSUMER_FLAG, &psp),
+          DAT_CONN_QUAL_UNAVAILABLE);
+  ok(dat_evd_free(evd));
+}
+
+TEST(Qualifiers, SearchForAFreeOneGivesUp) { Peer{"finds_every_name_taken"}.expect_success(); }
 
 // Then not even a killed process can leave anything behind.
 TEST(FileSystem, NothingThatAnAdapterHoldsHasANameThere) {
