@@ -94,8 +94,9 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE mem_type, DAT_REGION_DESCRI
 // The list may be of any length, so it goes in pieces.
 template <auto slot>
 DAT_RETURN lmr_sync(DAT_IA_HANDLE ia, const Triplet* triplets, DAT_VLEN count) {
-  if (triplets == nullptr) return (core.*slot)(ia, nullptr, count);
   LocalSegments segments;
+  // The core refuses such a count without reading the list.
+  if (triplets == nullptr || count > INT32_MAX) return (core.*slot)(ia, segments.from(triplets, 0), count);
   while (true) {
     const DAT_VLEN piece = std::min<DAT_VLEN>(count, max_segments);
     const DAT_RETURN code = (core.*slot)(ia, segments.from(triplets, static_cast<DAT_COUNT>(piece)), piece);

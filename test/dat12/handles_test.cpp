@@ -1,4 +1,4 @@
-// Every handle argument of every DAT 1.2 function, given each kind of bad handle.
+// Every handle argument of every DAT 1.2 function, given each kind of bad handle, and every output as null.
 #include <fstream>
 #include <functional>
 #include <map>
@@ -49,13 +49,15 @@ struct Objects : Side {
   DAT_EP_PARAM ep_param{};
 };
 
-// Converts to a pointer to any output.
+// Converts to a pointer to any output. Conversion number `null_at`, from 1, gives null.
 struct AnyOutput {
   template <class Value>
   operator Value*() {  // NOLINT(google-explicit-constructor)
     static_assert(sizeof(Value) <= sizeof bytes);
-    return reinterpret_cast<Value*>(bytes.data());
+    return ++conversions == null_at ? nullptr : reinterpret_cast<Value*>(bytes.data());
   }
+  int conversions = 0;
+  int null_at = 0;
   alignas(16) std::array<char, 1024> bytes{};
 };
 
@@ -230,6 +232,27 @@ TEST_F(Handles, NullGarbageAndOtherTypesAreRefused) {
     DAT_HANDLE_TYPE reported{};
     ok(dat_get_handle_type(handle, &reported));
     EXPECT_EQ(reported, type);
+  }
+}
+
+TEST_F(Handles, NullOutputsAreRefusedUnlessOptional) {
+  const std::map<std::string, int> optional_outputs{
+      {"dat_ia_query", 1}, {"dat_lmr_create", 4}, {"dat_ep_get_status", 3}, {"dat_ep_recv_query", 2}};
+  for (const Argument& argument : arguments()) {
+    if (argument.role != first) continue;
+    out.conversions = out.null_at = 0;
+    expect_refused(argument, DAT_HANDLE_NULL, "null");
+    const int outputs = out.conversions;
+    DAT_HANDLE handle = argument.type == any_type ? pz : by_type().at(DAT_HANDLE_TYPE(argument.type));
+    int accepted = 0;
+    for (out.null_at = 1; out.null_at <= outputs; ++out.null_at) {
+      out.conversions = 0;
+      const DAT_RETURN code = argument.with(handle);
+      accepted += code == DAT_SUCCESS ? 1 : 0;
+      EXPECT_TRUE(code == DAT_SUCCESS || DAT_GET_TYPE(code) == DAT_INVALID_PARAMETER) << argument.call;
+    }
+    const auto found = optional_outputs.find(argument.function());
+    EXPECT_EQ(accepted, found != optional_outputs.end() ? found->second : 0) << argument.call;
   }
 }
 
