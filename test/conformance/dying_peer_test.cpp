@@ -11,7 +11,8 @@
 namespace dapple::test {
 namespace {
 
-constexpr size_t largest = 70'000;
+// Enough for the path that each transport has for its longest transfers.
+constexpr size_t largest = 140'000;
 
 DAPPLE_ROLE(idle_peer) {
   Side side;
@@ -133,7 +134,11 @@ class Talker {
     [[nodiscard]] bool is_busy() const { return posted != completed; }
   };
 
+  // Polls for a while first, because transports treat a consumer that polls differently.
   static bool glance(DAT_EVD_HANDLE evd, DAT_EVENT& event) {
+    for (int polls = 0; polls < 16; ++polls) {
+      if (dat_evd_dequeue(evd, &event) == DAT_SUCCESS) return true;
+    }
     DAT_COUNT more = 0;
     return dat_evd_wait(evd, 1000, 1, &event, &more) == DAT_SUCCESS;
   }
@@ -160,6 +165,11 @@ class Talker {
     }
   }
 
+  size_t pick_length() {
+    const uint32_t kind = random_.below(8);
+    return kind == 0 ? largest - random_.below(100) : random_.below(kind < 4 ? largest / 4 : 100);
+  }
+
   void talk() {
     post_receives();
     while (!is_leaving_ && requests_.posted < requests_.completed + window) {
@@ -168,7 +178,7 @@ class Talker {
         return ok(
             endpoint_.disconnect(random_.below(2) == 0 ? DAT_CLOSE_ABRUPT_FLAG : DAT_CLOSE_GRACEFUL_FLAG));
       }
-      const size_t length = random_.below(2) == 0 ? random_.below(100) : random_.below(largest);
+      const size_t length = pick_length();
       const uint64_t id = 2 * requests_.posted + 1;
       const uint32_t kind = random_.below(4);
       const DAT_RETURN code = kind < 2    ? endpoint_.send(source_.first(length), id)

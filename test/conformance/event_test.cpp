@@ -328,6 +328,18 @@ TEST_F(TransferEvents, CompletionsOutnumberingTheEvdAreAllDelivered) {
   expect_empty(client_side.async);
 }
 
+TEST_F(TransferEvents, EvdThatIsNeverEmptiedRefusesPostsRatherThanGrowForEver) {
+  reconnect({.requests = client_side.evd(DAT_EVD_DTO_FLAG, 1)});
+  ok(client.disconnect());
+  uint64_t flushed = 0;
+  DAT_RETURN code = DAT_SUCCESS;
+  while (flushed < 100'000 && (code = client.send(Buffer{}, flushed)) == DAT_SUCCESS) ++flushed;
+  refused(code, DAT_INSUFFICIENT_RESOURCES);
+  EXPECT_EQ(flushed, 1 + 65'536U);
+  client.expect_request(0, DAT_DTO_ERR_FLUSHED);
+  ok(client.send(Buffer{}, flushed));
+}
+
 TEST_F(TransferEvents, OverflowIsReportedOnceAndLosesNothing) {
   DAT_EVD_HANDLE narrow = client_side.evd(DAT_EVD_CONNECTION_FLAG, 1);
   const DAT_COUNT count = query(narrow).evd_qlen + 2;

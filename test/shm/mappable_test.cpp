@@ -91,6 +91,45 @@ TEST_F(Mappable, RdmaMakesNoSystemCallOnceMapped) {
   eventually([&] { return traffic_to(whole) == false; });
 }
 
+// One aligned word has a path of its own, once its source has been used.
+TEST_F(Mappable, SingleWordsObeyTheSameRules) {
+  const Buffer word = local.first(8);
+  const auto warm_up = [&] {
+    pair.reconnect();
+    map_block(pair.client, local, whole.remote());
+    word.set_word(0);
+    ok(pair.client.write(word, whole.remote(), 0, DAT_COMPLETION_SUPPRESS_FLAG));
+    word.set_word(7);
+  };
+  const Buffer freed = block.enroll(pair.server_side);
+  ok(dat_lmr_free(freed.lmr));
+  DAT_RMR_TRIPLET beyond = block.enroll(pair.server_side, 0, 4096).remote();
+  beyond.virtual_address += 4096;
+  for (const DAT_RMR_TRIPLET& target :
+       {freed.remote(), beyond, block.enroll(pair.server_side, 0, 8, local_rights).remote(),
+        pair.server_side.enroll(whole.data, 8, all_rights, pair.server_side.zone()).remote()}) {
+    warm_up();
+    ok(pair.client.write(word, target, 1));
+    pair.client.expect_request(1, DAT_DTO_ERR_REMOTE_ACCESS);
+    ASSERT_TRUE(whole.first(8192).is_clear());
+  }
+
+  warm_up();
+  ok(pair.client.write(word, whole.remote(), 1));
+  EXPECT_EQ(pair.client.expect_request(1).event_data.dto_completion_event_data.operation, DAT_DTO_RDMA_WRITE);
+  EXPECT_EQ(whole.word(), 7U);
+
+  // The send is complete while it is still in the ring, and must not land on top of the later write.
+  ok(pair.server.receive(whole, 2));
+  for (int polls = 0; polls < 100; ++polls) expect_empty(pair.server.receives);
+  ok(pair.client.send(local.slice(8, 8), 2));
+  ok(pair.client.write(word, whole.remote(), 3));
+  pair.server.expect_receive(2, 8);
+  pair.client.expect_request(2);
+  pair.client.expect_request(3);
+  EXPECT_EQ(whole.word(), 7U);
+}
+
 TEST_F(Mappable, KeysBoundsAndRightsHold) {
   const auto expect_refusal = [&](const std::function<DAT_RETURN()>& post, Where where = {}) {
     pair.reconnect();
