@@ -180,23 +180,51 @@ TEST(Exhaustion, FailedAcceptOffersThePeerNoneOfItsReceives) {
   }
 }
 
-// Runs a handshake that may fail anywhere. Each side that took part gets an answer.
-void attempt_connection(TwoSides& sides, const Listener& listener) {
+// Runs a handshake that may fail anywhere. Each side that took part gets an answer. A listener may wait for
+// descriptors, so a shortage of those lasts only a moment. Returns whether it succeeded.
+bool attempt_connection(TwoSides& sides, const Listener& listener, std::optional<uint64_t> descriptors = {}) {
   const Endpoint client = sides.client_side.endpoint();
   const Endpoint server = sides.server_side.endpoint();
-  ok(client.connect(listener.address));
+  const auto relief = std::chrono::steady_clock::now() + std::chrono::milliseconds{30};
+  std::optional<DescriptorLimit> limit;
+  if (descriptors) limit.emplace(*descriptors);
+  const auto goes_ahead = [&](DAT_RETURN code) {
+    if (!limit || !has_type(code, DAT_INSUFFICIENT_RESOURCES)) ok(code);
+    return code == DAT_SUCCESS;
+  };
+
   bool was_accepted = false;
   DAT_EVENT event{};
-  eventually([&] {
-    if (dat_evd_dequeue(listener.evd, &event) == DAT_SUCCESS) {
-      ok(server.accept(event.event_data.cr_arrival_event_data.cr_handle));
-      was_accepted = true;
-    }
-    return dat_evd_dequeue(client.connection, &event) == DAT_SUCCESS;
-  });
+  if (goes_ahead(client.connect(listener.address))) {
+    eventually([&] {
+      if (std::chrono::steady_clock::now() > relief) limit.reset();
+      if (dat_evd_dequeue(listener.evd, &event) == DAT_SUCCESS) {
+        DAT_CR_HANDLE request = event.event_data.cr_arrival_event_data.cr_handle;
+        was_accepted = goes_ahead(server.accept(request));
+        if (!was_accepted) ok(dat_cr_reject(request, 0, nullptr));
+      }
+      return dat_evd_dequeue(client.connection, &event) == DAT_SUCCESS;
+    });
+  }
+  limit.reset();
   if (was_accepted) next_event(server.connection);
   ok(dat_ep_free(client.handle));
   ok(dat_ep_free(server.handle));
+  return event.event_number == DAT_CONNECTION_EVENT_ESTABLISHED;
+}
+
+TEST(Exhaustion, EachDescriptorOfAHandshakeFailsInTurn) {
+  constexpr uint64_t plenty = 12;
+  Pair{}.expect_healthy();
+  const Footprint before = Footprint::now();
+  {
+    Pair pair;
+    const Listener listener = pair.server_side.listen();
+    for (uint64_t spare = 0; spare < plenty; ++spare) attempt_connection(pair, listener, spare);
+    EXPECT_TRUE(attempt_connection(pair, listener, plenty));
+    pair.expect_healthy();
+  }
+  expect_footprint(before);
 }
 
 TEST(Exhaustion, EachAllocationOfTheProgressThreadsFailsInTurn) {
