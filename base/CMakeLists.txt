@@ -6,6 +6,10 @@ target_compile_definitions(dapple PUBLIC
   DAPPLE_VERSION_MAJOR=${PROJECT_VERSION_MAJOR} DAPPLE_VERSION_MINOR=${PROJECT_VERSION_MINOR})
 target_link_libraries(dapple PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 
+# Merging neighbouring fields into vector loads defeats store forwarding, and the load then waits for every
+# earlier store, the message's included.
+target_compile_options(dapple PRIVATE -fno-tree-vectorize -fno-tree-slp-vectorize)
+
 # A message crosses the core and the shared-memory transport several times, so they are optimised as one.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT DAPPLE_SANITIZE)
   include(CheckIPOSupported)

@@ -2,7 +2,7 @@
 
 namespace dapple {
 
-void Lock::lock_shared_flag() noexcept {
+[[gnu::noinline]] void Lock::lock_shared_flag() noexcept {
   // Long enough to pay for the revocation that may follow.
   constexpr uint16_t streak_for_bias = 1024;
 

@@ -15,19 +15,31 @@ namespace dapple {
 class Lock {
  public:
   void lock() noexcept {
-    if (usual_thread_.load(std::memory_order_relaxed) == __builtin_thread_pointer()) [[likely]] {
-      entered_.store(true, std::memory_order_relaxed);
-      compiler_fence();  // Pairs with the remote fence in lock_shared_flag.
-      if (biased_.load(std::memory_order_acquire)) [[likely]] {
-        holds_flag_ = false;
-        return;
-      }
-      entered_.store(false, std::memory_order_release);
-    }
-    lock_shared_flag();
+    if (!try_lock_by_bias()) [[unlikely]]
+      lock_shared_flag();
   }
 
-  void unlock() noexcept { (holds_flag_ ? flag_ : entered_).store(false, std::memory_order_release); }
+  void unlock() noexcept {
+    if (holds_flag_) [[unlikely]] {
+      holds_flag_ = false;
+      flag_.store(false, std::memory_order_release);
+    } else {
+      unlock_by_bias();
+    }
+  }
+
+  // For a fast path that has a general one to fall back on. These two go together.
+  [[nodiscard]] bool try_lock_by_bias() noexcept {
+    if (usual_thread_.load(std::memory_order_relaxed) != __builtin_thread_pointer()) [[unlikely]]
+      return false;
+    entered_.store(true, std::memory_order_relaxed);
+    compiler_fence();  // Pairs with the remote fence in lock_shared_flag.
+    if (biased_.load(std::memory_order_acquire)) [[likely]]
+      return true;
+    unlock_by_bias();
+    return false;
+  }
+  void unlock_by_bias() noexcept { entered_.store(false, std::memory_order_release); }
 
  private:
   DAPPLE_EXPORT void lock_shared_flag() noexcept;

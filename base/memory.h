@@ -79,6 +79,18 @@ inline void store_tail(std::byte* to, const std::byte* from, size_t length) noex
       });
 }
 
+// A quick way for a short transfer, in ascending order. It declines unless everything is aligned.
+__attribute__((no_sanitize("thread"))) inline bool copy_whole_words(std::byte* to, const std::byte* from,
+                                                                    size_t length) noexcept {
+  using Word = __attribute__((may_alias)) uint64_t;
+  if ((address_of(to) | address_of(from) | length) % sizeof(Word) != 0) return false;
+  for (size_t done = 0; done != length; done += sizeof(Word)) {
+    order_fence();
+    *reinterpret_cast<volatile Word*>(to + done) = *reinterpret_cast<const Word*>(from + done);
+  }
+  return true;
+}
+
 // Fetch-and-add, or else compare-and-swap, on an aligned word. Returns the old value.
 __attribute__((no_sanitize("thread"))) inline uint64_t apply_atomic(std::byte* memory, bool add,
                                                                     uint64_t value,
@@ -88,7 +100,7 @@ __attribute__((no_sanitize("thread"))) inline uint64_t apply_atomic(std::byte* m
 }
 
 // Copies the end of a transfer.
-inline void copy_tail_last(std::byte* to, const std::byte* from, size_t length) noexcept {
+[[gnu::noinline]] inline void copy_tail_last(std::byte* to, const std::byte* from, size_t length) noexcept {
   const size_t body = length > tail_size ? length - tail_size : 0;
   if (body != 0) copy_bytes(to, from, body);
   store_tail(to + body, from + body, length - body);

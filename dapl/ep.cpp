@@ -102,9 +102,10 @@ void Ep::leave_evds() noexcept {
 void Ep::configure(const EpSetup& setup) {
   const DAT_EP_ATTR& wanted = setup.attributes;
   const auto evd_or_none = [&](Evd* evd) -> Evd& { return evd != nullptr ? *evd : ia().discarding_evd(); };
-  Queue::Shape requests{evd_or_none(setup.request_evd), static_cast<uint32_t>(wanted.max_request_dtos),
-                        request_segments(wanted), wanted.request_completion_flags};
-  Queue::Shape receives{evd_or_none(setup.receive_evd),
+  Queue::Shape requests{request_side, evd_or_none(setup.request_evd),
+                        static_cast<uint32_t>(wanted.max_request_dtos), request_segments(wanted),
+                        wanted.request_completion_flags};
+  Queue::Shape receives{receive_side, evd_or_none(setup.receive_evd),
                         srq_ ? most_claimed_buffers : static_cast<uint32_t>(wanted.max_recv_dtos),
                         srq_ ? srq_->max_segments() : static_cast<uint32_t>(wanted.max_recv_iov),
                         wanted.recv_completion_flags};

@@ -234,9 +234,9 @@ void Ep::on_timer() noexcept {
 // Under the EVDs' locks.
 void Ep::drop_link() noexcept {
   if (link_) link_->halt();
-  link_.reset();
   requests_.attach(nullptr);
   receives_.attach(nullptr);
+  link_.reset();
   ending_task_.cancel();
 }
 

@@ -22,8 +22,8 @@ struct Post {
 
 // `complete` checks and fills in what is particular to the operation.
 template <class Complete>
-__attribute__((always_inline)) inline DAT_RETURN post(const LockedQueue& queue, const Post& given,
-                                                      Complete complete) noexcept {
+[[gnu::always_inline]] inline DAT_RETURN post(const LockedQueue& queue, const Post& given,
+                                              Complete complete) noexcept {
   if (!queue) [[unlikely]]
     return invalid_handle(Ep::role);
   const auto count = static_cast<uint32_t>(given.count);
@@ -40,14 +40,14 @@ __attribute__((always_inline)) inline DAT_RETURN post(const LockedQueue& queue, 
   Work& work = queue->prepare(given.op, given.cookie, given.flags);
   const uint64_t length = gather(work, given.segments, count);
   if (given.op == Op::receive) {
-    queue->start_receive(work);
+    queue->start(Op::receive, work);
     return DAT_SUCCESS;
   }
   if (length > UINT32_MAX) [[unlikely]]
     return error(DAT_LENGTH_ERROR);
   if (const DAT_RETURN refusal = complete(work)) [[unlikely]]
     return refusal;
-  queue->start_request(work);
+  queue->start(given.op, work);
   return DAT_SUCCESS;
 }
 
@@ -83,23 +83,70 @@ DAT_RETURN resolve_sink(Ep& ep, const DAT_RMR_TRIPLET& sink, Segment& segment) n
   return DAT_SUCCESS;
 }
 
+// Most posts are of one segment, by the queue's usual thread, to a connection with room. For anything else
+// this returns false, having changed nothing.
+template <Op op>
+[[gnu::always_inline]] inline bool post_simply(DAT_EP_HANDLE handle, DAT_COUNT count, const Segment* segments,
+                                               DAT_DTO_COOKIE cookie, uint32_t flags,
+                                               const DAT_RMR_TRIPLET* remote = nullptr) noexcept {
+  if (count != 1 || segments == nullptr || (flags & ~known_completion_flags) != 0 ||
+      (op == Op::write && remote == nullptr)) [[unlikely]] {
+    return false;
+  }
+  const BiasedQueue queue{handle, op == Op::receive ? receive_side : request_side};
+  if (!queue || !queue->admits_easily()) [[unlikely]]
+    return false;
+  const Segment segment = read_segment(*segments);
+  if (segment.segment_length == 0) [[unlikely]]
+    return false;
+
+  if (Link* link = op != Op::receive ? queue->short_cut() : nullptr) {
+    if (op == Op::send ? link->send_at_once(segment, (flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0)
+                       : link->write_at_once(segment, *remote)) {
+      queue->complete_at_once(op, cookie, flags, segment.segment_length);
+      return true;
+    }
+  }
+  Work& work = queue->prepare(op, cookie, flags);
+  set_only_segment(work, segment);
+  if (op == Op::write) (void)aim(work, remote, 0);
+  queue->start(op, work);
+  return true;
+}
+
+template <Op op>
+[[gnu::noinline]] DAT_RETURN post_message(DAT_EP_HANDLE ep, DAT_COUNT count, const Segment* segments,
+                                          DAT_DTO_COOKIE cookie, uint32_t flags) noexcept {
+  return post({ep, op == Op::receive ? receive_side : request_side},
+              {op, count, segments, cookie, flags, 2, 5}, nothing_more);
+}
+
+[[gnu::noinline]] DAT_RETURN post_write(DAT_EP_HANDLE ep, DAT_COUNT count, const Segment* segments,
+                                        DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                                        uint32_t flags) noexcept {
+  return post({ep, request_side}, {Op::write, count, segments, cookie, flags, 2, 6},
+              [&](Work& work) { return aim(work, remote, 5); });
+}
+
 }  // namespace
 
 DAT_RETURN api::ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
                              DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
-  return post({ep, request_side}, {Op::send, count, segments, cookie, flags, 2, 5}, nothing_more);
+  if (post_simply<Op::send>(ep, count, segments, cookie, flags)) return DAT_SUCCESS;
+  return post_message<Op::send>(ep, count, segments, cookie, flags);
 }
 
 DAT_RETURN api::ep_post_recv(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
                              DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
-  return post({ep, receive_side}, {Op::receive, count, segments, cookie, flags, 2, 5}, nothing_more);
+  if (post_simply<Op::receive>(ep, count, segments, cookie, flags)) return DAT_SUCCESS;
+  return post_message<Op::receive>(ep, count, segments, cookie, flags);
 }
 
 DAT_RETURN api::ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
                                    DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
                                    DAT_COMPLETION_FLAGS flags) {
-  return post({ep, request_side}, {Op::write, count, segments, cookie, flags, 2, 6},
-              [&](Work& work) { return aim(work, remote, 5); });
+  if (post_simply<Op::write>(ep, count, segments, cookie, flags, remote)) return DAT_SUCCESS;
+  return post_write(ep, count, segments, cookie, remote, flags);
 }
 
 DAT_RETURN api::ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* segments,

@@ -54,7 +54,7 @@ void Evd::set_capacity(uint32_t capacity) noexcept {
 
 // ---- Adding events ----
 
-Event& Evd::slot_after_growing() noexcept {
+[[gnu::noinline]] Event& Evd::slot_after_growing() noexcept {
   if (discards_) return lost_;
   try {
     ring_.reserve(ring_.size() + 1);
@@ -87,7 +87,7 @@ DAT_RETURN Evd::post_software_event(void* pointer) noexcept {
   return DAT_SUCCESS;
 }
 
-void Evd::notify() noexcept {
+[[gnu::noinline]] void Evd::notify() noexcept {
   ++counters_.notifications;
   if (has_waiter()) {
     waiter_->notify();
@@ -105,8 +105,8 @@ void Evd::take(DAT_EVENT& event) noexcept {
   // Volatile keeps these from being merged into wider loads: see Event.
   const volatile uint64_t* from = stored.data.data();
   auto* to = reinterpret_cast<std::byte*>(&event.event_data);
-#pragma GCC unroll 5
-  for (size_t index = 0; index < stored.data.size(); ++index) {
+#pragma GCC unroll 4
+  for (size_t index = 0; index < sizeof(DAT_DTO_COMPLETION_EVENT_DATA) / sizeof(uint64_t); ++index) {
     const uint64_t word = from[index];
     std::memcpy(to + index * sizeof word, &word, sizeof word);
   }
@@ -116,7 +116,8 @@ void Evd::take(DAT_EVENT& event) noexcept {
   IdlePolling::worked();
 }
 
-void Evd::complete(const Event& stored, DAT_EVENT& event) const noexcept {
+[[gnu::noinline]] void Evd::complete(const Event& stored, DAT_EVENT& event) const noexcept {
+  std::memcpy(&event.event_data, stored.data.data(), sizeof event.event_data);
   std::ranges::fill(event.event_extension_data, 0);
   std::ranges::copy(stored.extension, std::begin(event.event_extension_data));
   const bool about_datagrams = stored.number >= DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED &&
@@ -337,7 +338,9 @@ DAT_RETURN api::evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT* event) {
   return evd->post_software_event(event->event_data.software_event_data.pointer);
 }
 
-DAT_RETURN api::evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
+namespace {
+
+[[gnu::noinline]] DAT_RETURN dequeue_in_general(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
   DAT_RETURN result = DAT_SUCCESS;
   {
     const Locked<Evd> evd{handle};
@@ -347,6 +350,23 @@ DAT_RETURN api::evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
       return invalid_argument(2);
     result = evd->dequeue(*event);
   }
+  if (result != DAT_SUCCESS) IdlePolling::found_nothing();
+  return result;
+}
+
+}  // namespace
+
+// First the case of the EVD's usual thread. The cell of any other object, dead or alive, may be locked too.
+[[gnu::flatten]] DAT_RETURN api::evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
+  Cell* cell = cell_at(handle);
+  if (cell == nullptr || event == nullptr || !cell->lock.try_lock_by_bias()) [[unlikely]]
+    return dequeue_in_general(handle, event);
+  if (!holds(*cell, Evd::type)) [[unlikely]] {
+    cell->lock.unlock_by_bias();
+    return invalid_handle(Evd::role);
+  }
+  const DAT_RETURN result = static_cast<Evd*>(cell->object.load(std::memory_order_relaxed))->dequeue(*event);
+  cell->lock.unlock_by_bias();
   if (result != DAT_SUCCESS) IdlePolling::found_nothing();
   return result;
 }

@@ -34,9 +34,11 @@ class Evd final : public Object {
   [[nodiscard]] bool backlogged() const noexcept { return ring_.size() >= backlog_limit_; }
 
   // To add an event, fill in the slot and then announce it. The ring grows rather than lose one.
-  Event& next_slot() noexcept { return !ring_.full() ? ring_.append() : slot_after_growing(); }
+  Event& next_slot() noexcept { return has_free_slot() ? free_slot() : slot_after_growing(); }
+  [[nodiscard]] bool has_free_slot() const noexcept { return !ring_.full(); }
+  Event& free_slot() noexcept { return ring_.append(); }
   void announce(bool notifying) noexcept {
-    if (notifying && listened_to_) [[unlikely]]
+    if (listened_to_ && notifying) [[unlikely]]
       notify();
   }
   void push(const Event& event, bool notifying) noexcept;

@@ -28,6 +28,16 @@ struct Event {
     return event;
   }
 
+  // The words of DAT_DTO_COMPLETION_EVENT_DATA.
+  void set_completion(DAT_EP_HANDLE ep, uint64_t cookie, uint32_t status, uint32_t length, uint32_t operation,
+                      uint32_t key) noexcept {
+    number = DAT_DTO_COMPLETION_EVENT;
+    data[0] = reinterpret_cast<uintptr_t>(ep);
+    data[1] = cookie;
+    data[2] = word(status, length);
+    data[3] = word(operation, key);
+  }
+
   // Two adjacent 32-bit members.
   static constexpr uint64_t word(uint32_t first, uint32_t second) noexcept {
     return std::endian::native == std::endian::little ? uint64_t{second} << 32 | first

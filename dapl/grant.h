@@ -8,12 +8,16 @@
 
 namespace dapple {
 
+[[nodiscard]] constexpr bool within(uint64_t offset, uint64_t length, uint64_t size) noexcept {
+  return offset <= size && length <= size - offset;
+}
+
 // Where `length` bytes at a triplet's `address` really are, if the extent holds them and has every right
 // in `needed`.
 [[nodiscard]] inline std::optional<uint64_t> locate(const Extent& extent, uint64_t address, uint64_t length,
                                                     uint32_t needed) noexcept {
   const uint64_t offset = extent.zero_based ? address : address - extent.address;
-  if ((extent.rights & needed) != needed || offset > extent.length || length > extent.length - offset) {
+  if ((extent.rights & needed) != needed || !within(offset, length, extent.length)) {
     return std::nullopt;
   }
   return extent.address + offset;

@@ -43,7 +43,9 @@ inline Cell* cell_at(DAT_HANDLE handle) noexcept {
   const auto address = reinterpret_cast<uintptr_t>(handle);
   const uintptr_t size = cell_range.size.load(std::memory_order_acquire);
   const bool inside = address - cell_range.start.load(std::memory_order_relaxed) < size;
-  return inside && address % sizeof(Cell) == 0 ? static_cast<Cell*>(handle) : nullptr;
+  if (!inside || address % sizeof(Cell) != 0) return nullptr;
+  if (handle == nullptr) __builtin_unreachable();  // The range does not start at zero.
+  return static_cast<Cell*>(handle);
 }
 
 inline bool holds(const Cell& cell, DAT_HANDLE_TYPE type) noexcept {

@@ -38,22 +38,17 @@ constexpr Naming name_arrival(Op op) {
   }
 }
 
-// The words of DAT_DTO_COMPLETION_EVENT_DATA.
-void fill_completion(Event& event, DAT_EP_HANDLE ep, uint64_t cookie, uint32_t status, uint32_t length,
-                     uint32_t operation, uint32_t key) {
-  event.number = DAT_DTO_COMPLETION_EVENT;
-  event.data = {reinterpret_cast<uintptr_t>(ep), cookie, Event::word(status, length),
-                Event::word(operation, key), 0};
-}
-
 }  // namespace
 
-Queue::Shape::Shape(Evd& evd, uint32_t depth, uint32_t max_segments, uint32_t notification_model)
+Queue::Shape::Shape(Side side, Evd& evd, uint32_t depth, uint32_t max_segments, uint32_t notification_model)
     : evd{evd},
       depth{depth},
       max_segments{max_segments},
       notification_model{notification_model},
-      storage{make_lines<std::byte>(size_t{std::bit_ceil(depth)} * slot_stride(max_segments))} {
+      // A request also has room for a kept payload, behind one segment.
+      stride{std::max(work_stride(max_segments),
+                      side == request_side ? work_stride(1) + unchecked_inline_size : 0)},
+      storage{make_lines<std::byte>(size_t{std::bit_ceil(depth)} * stride)} {
   evd.expect(depth);
 }
 
@@ -67,7 +62,7 @@ bool Queue::fits(uint32_t depth, uint32_t max_segments) const noexcept {
 }
 
 void Queue::adopt(Shape shape) noexcept {
-  const uint32_t stride = slot_stride(shape.max_segments);
+  const uint32_t stride = shape.stride;
   for (uint32_t index = 0; index < outstanding(); ++index) {
     const Work& work = (*this)[finished_ + index];
     std::memcpy(&shape.storage[size_t{index} * stride], &work, work_stride(work.segment_count));
@@ -98,11 +93,17 @@ void Queue::set_mode(Mode mode) noexcept {
 }
 
 void Queue::update_easy_limit() noexcept {
-  const bool easy = mode_ == Mode::accepting && held_.empty();
+  const bool easy = mode_ == Mode::accepting && held_.empty() && max_segments_ != 0;
   easy_limit_ = easy ? std::min({depth_, soft_watermark_, hard_watermark_}) : 0;
+  short_cut_ = easy && link_ != nullptr && link_->has_short_cuts() ? link_ : nullptr;
 }
 
-DAT_RETURN Queue::admit_slowly() noexcept {
+void Queue::attach(Link* link) noexcept {
+  link_ = link;
+  update_easy_limit();
+}
+
+[[gnu::noinline]] DAT_RETURN Queue::admit_slowly() noexcept {
   return mode_ == Mode::refusing || mode_ == Mode::datagrams_only ? ep_.refusal(side_) : make_room();
 }
 
@@ -163,34 +164,32 @@ bool WorkQueue::claim_shared(uint32_t token) noexcept { return static_cast<Queue
 
 // ---- Completion ----
 
-inline void Queue::report_plainly(const Work& work, uint32_t length, DAT_DTOS operation,
-                                  bool notifying) noexcept {
-  fill_completion(evd_->next_slot(), ep_handle_, work.cookie, DAT_DTO_SUCCESS, length, operation, 0);
-  evd_->announce(notifying);
-}
-
+// Every call out of the common cases is a last step, so that they need no stack frame.
 void WorkQueue::finish_request() noexcept {
   auto& self = static_cast<Queue&>(*this);
   const Work& work = oldest();
   const bool plain = work.op == Op::send || work.op == Op::write;
-  if (!plain || self.stopped_ || self.draining_) [[unlikely]]
-    return self.finish(DAT_DTO_SUCCESS, {});
-  if (!work.suppressed()) {
-    self.report_plainly(work, work.length, work.op == Op::send ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE,
-                        self.notifies(work, true));
-  }
-  self.retire_oldest();
+  if (!plain || self.stopped_ || self.draining_ || !self.evd_->has_free_slot()) [[unlikely]]
+    return self.finish_unusual_request();
+  self.retire_oldest();  // Its slot is not reused while the lock is held.
+  self.report_request(work.op, work.cookie, work.flags, work.length);
 }
 
 void WorkQueue::finish_receive(Arrival arrival) noexcept {
   auto& self = static_cast<Queue&>(*this);
-  self.counters_[static_cast<size_t>(arrival.op)].add(arrival.length);
-  if (arrival.op != Op::send || self.stopped_ || self.holding_) [[unlikely]] {
-    return self.finish(DAT_DTO_SUCCESS, arrival);
-  }
+  if (arrival.op != Op::send || self.stopped_ || self.holding_ || !self.evd_->has_free_slot()) [[unlikely]]
+    return self.finish_unusual_receive(arrival);
+  self.counters_[static_cast<size_t>(Op::send)].add(arrival.length);
   const Work& work = oldest();
-  self.report_plainly(work, arrival.length, DAT_DTO_RECEIVE, self.notifies(work, arrival.solicited));
   self.retire_oldest();
+  self.report(work.cookie, arrival.length, DAT_DTO_RECEIVE, self.notifies(work, arrival.solicited));
+}
+
+[[gnu::noinline]] void Queue::finish_unusual_request() noexcept { finish(DAT_DTO_SUCCESS, {}); }
+
+[[gnu::noinline]] void Queue::finish_unusual_receive(Arrival arrival) noexcept {
+  counters_[static_cast<size_t>(arrival.op)].add(arrival.length);
+  finish(DAT_DTO_SUCCESS, arrival);
 }
 
 void WorkQueue::fail(DAT_DTO_COMPLETION_STATUS status) noexcept {
@@ -209,8 +208,8 @@ Event Queue::event_for(const Work& work, DAT_DTO_COMPLETION_STATUS status, Arriv
   const Naming naming = received ? name_arrival(arrival.op) : name_request(work.op);
   const uint32_t length = status != DAT_DTO_SUCCESS ? 0 : received ? arrival.length : work.length;
   Event event{};
-  fill_completion(event, ep_handle_, work.cookie, status, length, naming.operation,
-                  arrival.op == Op::send_invalidate ? arrival.value : 0);
+  event.set_completion(ep_handle_, work.cookie, status, length, naming.operation,
+                       arrival.op == Op::send_invalidate ? arrival.value : 0);
   if (naming.extension_type >= 0) {
     event.number = DAT_IB_DTO_EVENT;
     const uint32_t outcome = status == DAT_DTO_SUCCESS ? DAT_OP_SUCCESS : DAT_IB_OP_ERR;
@@ -254,7 +253,7 @@ __attribute__((noinline)) void Queue::finish(DAT_DTO_COMPLETION_STATUS status, A
 
   if (!succeeded) {
     stopped_ = true;
-    link_ = nullptr;
+    attach(nullptr);
   }
   if (!succeeded && status != DAT_DTO_ERR_FLUSHED) {
     log(Level::warning, "endpoint %p: a %s failed with DTO status %d", ep_handle_,
@@ -289,15 +288,15 @@ void Queue::forget_held() noexcept {
 }
 
 void Queue::flush() noexcept {
+  attach(nullptr);
   release_held();
-  link_ = nullptr;
   draining_ = false;
   while (outstanding() != 0) finish(DAT_DTO_ERR_FLUSHED, {});
   stopped_ = false;
   faulted_ = false;
 }
 
-void Queue::flush_if_disconnected() noexcept {
+[[gnu::noinline]] void Queue::flush_if_disconnected() noexcept {
   if (mode_ == Mode::flushing) flush();
 }
 

@@ -21,22 +21,28 @@ constexpr uint32_t work_stride(uint32_t max_segments) {
   return static_cast<uint32_t>(sizeof(Work) + max_segments * sizeof(Segment));
 }
 
-// Every slot has room for one segment and, behind it, a kept payload.
-constexpr uint32_t slot_stride(uint32_t max_segments) {
-  return std::max<uint32_t>(work_stride(max_segments), work_stride(1) + unchecked_inline_size);
+// Field by field, as the client has just written them: see Event.
+inline Segment read_segment(const volatile Segment& given) noexcept {
+  return {given.virtual_address, given.segment_length, given.lmr_context};
+}
+
+inline void set_only_segment(Work& work, const Segment& segment) noexcept {
+  *reinterpret_cast<Segment*>(&work + 1) = segment;
+  work.segment_count = 1;
+  work.length = segment.segment_length;
 }
 
 // Copies a client's segments behind `work`, leaving out empty ones, and returns their total length. Their
-// number has been checked. They are read field by field, as the client has just written them: see Event.
+// number has been checked.
 inline uint64_t gather(Work& work, const Segment* given, uint32_t count) noexcept {
   auto* kept = reinterpret_cast<Segment*>(&work + 1);
   uint64_t total = 0;
   uint16_t used = 0;
-  for (const volatile Segment* segment = given; segment != given + count; ++segment) {
-    const uint32_t length = segment->segment_length;
-    if (length == 0) continue;
-    kept[used++] = {segment->virtual_address, length, segment->lmr_context};
-    total += length;
+  for (uint32_t index = 0; index < count; ++index) {
+    const Segment segment = read_segment(given[index]);
+    if (segment.segment_length == 0) continue;
+    kept[used++] = segment;
+    total += segment.segment_length;
   }
   work.segment_count = used;
   // Only a receive may be longer, and no message can fill it.
@@ -56,12 +62,13 @@ class Queue final : public WorkQueue {
 
   // A queue's size and storage, made ready in advance so that adopting it cannot fail.
   struct Shape {
-    Shape(Evd& evd, uint32_t depth, uint32_t max_segments, uint32_t notification_model);
+    Shape(Side side, Evd& evd, uint32_t depth, uint32_t max_segments, uint32_t notification_model);
 
     Evd& evd;
     uint32_t depth;
     uint32_t max_segments;
     uint32_t notification_model;  // The endpoint's completion flags for this direction.
+    uint32_t stride;
     Lines<std::byte> storage;
   };
 
@@ -77,8 +84,11 @@ class Queue final : public WorkQueue {
 
   // ---- Posting: admit, prepare, fill in, start ----
 
+  [[nodiscard]] bool admits_easily() const noexcept {
+    return outstanding() < easy_limit_ && !evd_->backlogged();
+  }
   [[nodiscard]] DAT_RETURN admit() noexcept {
-    return outstanding() < easy_limit_ && !evd_->backlogged() ? DAT_RETURN{DAT_SUCCESS} : admit_slowly();
+    return admits_easily() ? DAT_RETURN{DAT_SUCCESS} : admit_slowly();
   }
   [[nodiscard]] DAT_RETURN admit_datagram() noexcept;
   Work& prepare(Op op, DAT_DTO_COOKIE cookie, uint32_t flags) noexcept {
@@ -88,19 +98,28 @@ class Queue final : public WorkQueue {
     work.flags = static_cast<uint8_t>(flags & honoured_flags_);
     return work;
   }
-  void start_request(const Work& work) noexcept {
-    count_posted(work);
-    link_ != nullptr ? link_->start_request(work) : flush_if_disconnected();
+  // `op` is the work's own, repeated so that it can be a constant.
+  void start(Op op, const Work& work) noexcept {
+    ++posted_;
+    counters_[static_cast<size_t>(op)].add(work.length);
+    if (link_ == nullptr) [[unlikely]]
+      return flush_if_disconnected();
+    op == Op::receive ? link_->start_receive(work) : link_->start_request(work);
   }
-  void start_receive(const Work& work) noexcept {
-    count_posted(work);
-    link_ != nullptr ? link_->start_receive(work) : flush_if_disconnected();
+
+  // The link to offer an admitted request to before posting it, if there is one. See Link::send_at_once.
+  [[nodiscard]] Link* short_cut() const noexcept {
+    return short_cut_ != nullptr && posted_ == finished_ && evd_->has_free_slot() ? short_cut_ : nullptr;
+  }
+  void complete_at_once(Op op, DAT_DTO_COOKIE cookie, uint32_t flags, uint32_t length) noexcept {
+    counters_[static_cast<size_t>(op)].add(length);
+    report_request(op, cookie.as_64, flags & honoured_flags_, length);
   }
 
   // ---- The connection's life ----
 
   void set_mode(Mode mode) noexcept;
-  void attach(Link* link) noexcept { link_ = link; }
+  void attach(Link* link) noexcept;
   // Keeps completions back while the connection is not yet established.
   void hold() noexcept;
   [[nodiscard]] bool holds_arrivals() const noexcept;
@@ -126,15 +145,21 @@ class Queue final : public WorkQueue {
     bool flushed;
   };
 
-  void count_posted(const Work& work) noexcept {
-    ++posted_;
-    counters_[static_cast<size_t>(work.op)].add(work.length);
-    IdlePolling::worked();
-  }
   void retire_oldest() noexcept {
     if (++finished_ == posted_) origin_ = finished_;
   }
-  void report_plainly(const Work& work, uint32_t length, DAT_DTOS operation, bool notifying) noexcept;
+  // These two are for plain successes, when the EVD has a free slot.
+  void report(uint64_t cookie, uint32_t length, DAT_DTOS operation, bool notifying) noexcept {
+    evd_->free_slot().set_completion(ep_handle_, cookie, DAT_DTO_SUCCESS, length, operation, 0);
+    evd_->announce(notifying);
+  }
+  void report_request(Op op, uint64_t cookie, uint32_t flags, uint32_t length) noexcept {
+    if ((flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0) return IdlePolling::worked();
+    report(cookie, length, op == Op::send ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE,
+           (flags & DAT_COMPLETION_UNSIGNALLED_FLAG) == 0);
+  }
+  void finish_unusual_request() noexcept;
+  void finish_unusual_receive(Arrival arrival) noexcept;
   void finish(DAT_DTO_COMPLETION_STATUS status, Arrival arrival) noexcept;
   [[nodiscard]] Event event_for(const Work& work, DAT_DTO_COMPLETION_STATUS status,
                                 Arrival arrival) const noexcept;
@@ -150,6 +175,7 @@ class Queue final : public WorkQueue {
 
   Evd* evd_ = nullptr;
   Link* link_ = nullptr;
+  Link* short_cut_ = nullptr;
   DAT_EP_HANDLE ep_handle_;
   uint32_t easy_limit_ = 0;  // With fewer outstanding, a post needs no further thought.
   uint32_t honoured_flags_ = 0;

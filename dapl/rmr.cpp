@@ -81,7 +81,7 @@ DAT_RETURN Rmr::bind(Ep& ep, Lmr* lmr, const Segment& segment, const Extent& ext
   work.length = 0;
   work.segment_count = 0;
   work.binding = bind.get();
-  queue.start_request(work);
+  queue.start(Op::bind, work);
   return DAT_SUCCESS;
 }
 

@@ -149,6 +149,13 @@ class Link : public Interface {
   // fills with them.
   virtual void start_request(const Work& work) noexcept = 0;
   virtual void start_receive(const Work& work) noexcept = 0;
+  // [queue] A short cut for a plain send or RDMA write of one segment, offered while the request queue is
+  // empty. Returning true says that it is already complete; otherwise it is posted in the usual way.
+  [[nodiscard]] virtual bool has_short_cuts() const noexcept { return false; }
+  virtual bool send_at_once(const Segment& /*data*/, bool /*solicited*/) noexcept { return false; }
+  virtual bool write_at_once(const Segment& /*data*/, const DAT_RMR_TRIPLET& /*target*/) noexcept {
+    return false;
+  }
   // [queue] Have even the suppressed requests posted so far reported soon.
   virtual void expedite() noexcept {}
   // [all] Ends the connection without waiting for the peer, stops all use of posted buffers, and reports

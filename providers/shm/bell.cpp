@@ -4,7 +4,7 @@
 
 namespace dapple::shm {
 
-bool Bell::ring_with_fence(bool urgent) noexcept {
+[[gnu::noinline]] bool Bell::ring_with_fence(bool urgent) noexcept {
   full_fence();  // Pairs with those that follow each change of interest or attendance in source.cpp.
   const uint32_t interest = interest_.load(std::memory_order_relaxed);
   if ((interest & closed) != 0) return false;

@@ -23,12 +23,12 @@ enum class Probe {
 [[nodiscard]] inline bool passes(Probe probe, const Granted& range, uint64_t length,
                                  bool for_writing) noexcept {
   if (probe == Probe::never) return true;
-  const uint8_t use = for_writing ? 2 : 1;
-  const bool exercised = (range.entry->exercised.load(std::memory_order_relaxed) & use) != 0;
+  const uint32_t use = for_writing ? seen_writable : seen_readable;
+  const bool exercised = (range.entry->rights.load(std::memory_order_relaxed) & use) != 0;
   if (probe == Probe::first_use && exercised) [[likely]]
     return true;
   if (!seems_accessible(range.address, length, for_writing)) return false;
-  if (!exercised) range.entry->exercised.fetch_or(use, std::memory_order_relaxed);
+  if (!exercised) range.entry->rights.fetch_or(use, std::memory_order_relaxed);
   return true;
 }
 
@@ -41,7 +41,7 @@ class Buffers {
     for (const Segment& segment : work.segments()) {
       if (length == 0) break;
       const uint32_t used = std::min(length, segment.segment_length);
-      const Granted range = check_key(scope, segment.lmr_context, segment.virtual_address, used, right);
+      const Granted range = check_own_key(scope, segment.lmr_context, segment.virtual_address, used, right);
       if (range ? !passes(probe, range, used, right == local_write) : !goes_inline(work, segment))
         return false;
       pieces_[count_++] = {at_address(range ? range.address : segment.virtual_address), used};

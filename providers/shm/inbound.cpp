@@ -7,6 +7,19 @@
 #include "providers/shm/tuning.h"
 
 namespace dapple::shm {
+namespace {
+
+bool can_fill(const Scope& scope, const Segment& segment) {
+  return static_cast<bool>(check_own_key(scope, segment.lmr_context, segment.virtual_address,
+                                         segment.segment_length, local_write));
+}
+
+[[gnu::noinline]] bool can_fill_all(const Scope& scope, const Work& work) {
+  return std::ranges::all_of(work.segments(),
+                             [&](const Segment& segment) { return can_fill(scope, segment); });
+}
+
+}  // namespace
 
 Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyTable& keys, const Scope& own,
                  CreditExchange& credits, const Fd& socket)
@@ -22,7 +35,7 @@ Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyT
       receive_scope_{own.adapter, shared_ != nullptr ? shared_->zone() : own.zone, own.link},
       remote_{lane.channel.pull, opposite.target_interest} {
   lane_.channel.credit.store(0);  // An accept that failed may have left another endpoint's.
-  publish_receives();
+  publish_waiting();
 }
 
 void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
@@ -37,32 +50,38 @@ void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
 // ---- Publishing receives ----
 
 inline void Inbound::describe(const Work& work) noexcept {
-  bool valid = true;
-  for (const Segment& segment : work.segments()) {
-    valid &= static_cast<bool>(
-        check_key(own_, segment.lmr_context, segment.virtual_address, segment.segment_length, local_write));
-  }
-  const bool reachable = valid && work.segment_count == 1;
   Descriptor& descriptor = lane_.descriptor(credit_.receives);
-  descriptor.address.store(reachable ? work.segments()[0].virtual_address : 0, std::memory_order_relaxed);
-  descriptor.key.store(reachable ? work.segments()[0].lmr_context : 0, std::memory_order_relaxed);
   descriptor.length.store(work.length, std::memory_order_relaxed);
-
-  const uint32_t usable = valid ? work.length : 0;
-  credit_.shortest = credit_.receives == receives_used_ ? usable : std::min(credit_.shortest, usable);
-  ++credit_.receives;
+  uint32_t usable = work.length;
+  if (work.segment_count == 1 && can_fill(own_, work.segments()[0])) [[likely]] {
+    descriptor.address.store(work.segments()[0].virtual_address, std::memory_order_relaxed);
+    descriptor.key.store(work.segments()[0].lmr_context, std::memory_order_relaxed);
+  } else {
+    descriptor.key.store(0, std::memory_order_relaxed);
+    if (!can_fill_all(own_, work)) usable = 0;
+  }
+  credit_.shortest = shortest_.add(usable, credit_.receives++, receives_used_);
 }
 
-void Inbound::publish_receives() noexcept {
-  const uint32_t window = std::min(queue_.outstanding(), descriptor_count);
-  if (shared_ != nullptr || credit_.receives - receives_used_ >= window) return;
-  do {
-    describe(queue_[queue_.finished() + (credit_.receives - receives_used_)]);
-  } while (credit_.receives - receives_used_ < window);
+inline void Inbound::announce_credit() noexcept {
   const uint64_t credit = to_word(credit_);
   lane_.channel.credit.store(credit, std::memory_order_release);
   credits_.to_send.store(credit, std::memory_order_release);
   bell_.ring();
+}
+
+// Receives beyond the window are published as earlier ones are used.
+void Inbound::publish_newest(const Work& work) noexcept {
+  if (queue_.outstanding() != published() + 1 || published() == descriptor_count) return publish_waiting();
+  describe(work);
+  announce_credit();
+}
+
+[[gnu::noinline]] void Inbound::publish_waiting() noexcept {
+  const uint32_t window = std::min(queue_.outstanding(), descriptor_count);
+  if (shared_ != nullptr || published() >= window) return;
+  while (published() < window) describe(queue_[queue_.finished() + published()]);
+  announce_credit();
 }
 
 // ---- The ring ----
@@ -72,15 +91,43 @@ inline bool Inbound::has_slot(Header& header) const noexcept {
   return header.serial == static_cast<uint16_t>(consumed_ + 1);
 }
 
-// A lone message is returned at once: looking at the next slot would cost a cache miss.
 bool Inbound::poll() noexcept {
   Header header{};
-  in_a_run_ = has_slot(header) && serve(in_a_run_ ? tuning::poll_batch : 1);
-  return in_a_run_;
+  return has_slot(header) && (deliver_small_send(header) || serve(tuning::poll_batch));
 }
 
-bool Inbound::serve(uint32_t most_slots) noexcept {
+// The common case on its own. It leaves the next slot alone: looking would cost a cache miss.
+[[gnu::flatten, gnu::noinline]] bool Inbound::deliver_small_send(Header header) noexcept {
+  if (header.kind != Kind::small_send || header.length > small_send_size || !serving_ || published() == 0 ||
+      message_offset_ != 0 || shared_ != nullptr || !is_polled()) [[unlikely]] {
+    return false;
+  }
+  const Work& receive = queue_.oldest();
+  const Segment& first = *receive.segments().data();
+  if (receive.segment_count == 0 || header.length > first.segment_length) [[unlikely]]
+    return false;
+  const Granted buffer = check_own_key(own_, first.lmr_context, first.virtual_address, header.length,
+                                       local_write | seen_writable);
+  if (!buffer) [[unlikely]]
+    return false;
+
+  const Slot& slot = lane_.slot(consumed_);
+  if (!copy_whole_words(at_address(buffer.address), slot.payload.data(), header.length)) {
+    copy_tail_last(at_address(buffer.address), slot.payload.data(), header.length);
+  }
+  credits_.received.store(slot.credit.load(std::memory_order_relaxed), std::memory_order_release);
+  finish_receive({Op::send, header.solicited != 0, header.length, 0});
+  ++consumed_;
+  consume_slot();
+  count_exchange();
+  if (queue_.outstanding() != published()) publish_waiting();
+  return true;
+}
+
+// A poll stops at the first completion, as above.
+[[gnu::noinline]] bool Inbound::serve(uint32_t most_slots) noexcept {
   const uint32_t before = consumed_;
+  const uint32_t receives_before = receives_used_;
   Header header{};
   while (serving_ && consumed_ - before < most_slots && has_slot(header)) {
     Slot& slot = lane_.slot(consumed_);
@@ -94,10 +141,11 @@ bool Inbound::serve(uint32_t most_slots) noexcept {
     count_exchange();
     // The initiator may be waiting for this part of the bulk ring.
     if (header.kind == Kind::fragment) consume_slot();
+    if (most_slots != slot_count && receives_used_ != receives_before) break;
   }
   if (consumed_ == before) return false;
   consume_slot();
-  if (serving_) publish_receives();
+  if (serving_) publish_waiting();
   return true;
 }
 

@@ -17,8 +17,7 @@ class Inbound final : public Half {
           CreditExchange& credits, const Fd& socket);
 
   void open(Peer& peer, const Greeting& greeting) noexcept;
-  // A receive has been posted.
-  void publish_receives() noexcept;
+  void publish_newest(const Work& work) noexcept;
   bool poll() noexcept override;
   bool drain() noexcept override { return serve(slot_count); }
   using Half::close;
@@ -27,6 +26,7 @@ class Inbound final : public Half {
   enum class Served { slot, not_yet, failed };
 
   [[nodiscard]] bool has_slot(Header& header) const noexcept;
+  bool deliver_small_send(Header header) noexcept;
   bool serve(uint32_t most_slots) noexcept;
   void consume_slot() noexcept;
   Served serve_small_send(const Slot& slot, Header header) noexcept;
@@ -44,7 +44,10 @@ class Inbound final : public Half {
   Served refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noexcept;
   Served corrupt(const char* what) noexcept;
   [[nodiscard]] Probe probe_for(uint32_t length) const noexcept;
+  [[nodiscard]] uint32_t published() const noexcept { return credit_.receives - receives_used_; }
+  void publish_waiting() noexcept;
   void describe(const Work& work) noexcept;
+  void announce_credit() noexcept;
 
   Lane lane_;
   WorkQueue& queue_;
@@ -52,11 +55,11 @@ class Inbound final : public Half {
   Scope own_;
   uint32_t consumed_ = 0;
   Credit credit_{};
+  ShortestReceive shortest_;
   uint32_t receives_used_ = 0;
   uint32_t message_offset_ = 0;  // Of the next fragment.
   bool serving_ = false;
-  bool in_a_run_ = false;  // The last poll found something too.
-  bool pulled_ = false;    // The second part of the current placement is in place.
+  bool pulled_ = false;  // The second part of the current placement is in place.
   Bell bell_;
 
   LinkOwner& owner_;

@@ -96,17 +96,17 @@ void KeyTable::publish(uint32_t key, const Grant& grant) noexcept {
   entry.address.store(grant.extent.address, relaxed);
   entry.length.store(grant.extent.length, relaxed);
   entry.rights.store(grant.extent.rights, relaxed);
-  entry.zero_based.store(grant.extent.zero_based ? 1 : 0, relaxed);
+  entry.origin.store(grant.extent.zero_based ? 0 : grant.extent.address, relaxed);
   entry.zone.store(grant.zone, relaxed);
   entry.only_link.store(grant.only_link, relaxed);
   entry.allocation.store(grant.allocation.id, relaxed);
   entry.allocation_start.store(grant.allocation.start, relaxed);
   entry.is_window.store(grant.is_window ? 1 : 0, relaxed);
-  entry.exercised.store(0, relaxed);
   entry.key.store(key, std::memory_order_release);
 }
 
 void KeyTable::revoke(KeyEntry& entry) noexcept {
+  entry.rights.store(0);
   if (entry.key.exchange(0) == 0) return;
   if (entry.is_window.load() == 0) segment_.revocations.fetch_add(1);
   full_fence();  // Pairs with the one in RemoteMemory::take.
@@ -128,8 +128,7 @@ void KeyTable::bind(const Binding& binding, uint32_t link) noexcept {
 bool KeyTable::invalidate(const Scope& scope, uint32_t key) noexcept {
   const std::lock_guard lock{mutex_};
   KeyEntry& entry = entry_for(segment_, key);
-  const uint64_t start = entry.zero_based.load() != 0 ? 0 : entry.address.load();
-  if (!check_key(scope, key, start, 0, 0) || entry.is_window.load() == 0) return false;
+  if (!check_key(scope, key, entry.origin.load(), 0, 0) || entry.is_window.load() == 0) return false;
   revoke(entry);
   return true;
 }

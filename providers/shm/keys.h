@@ -28,19 +28,28 @@ inline KeyEntry& entry_for(AdapterSegment& adapter, uint32_t key) noexcept {
   return adapter.keys[key % key_count];
 }
 
-[[nodiscard]] inline Granted check_key(const Scope& scope, uint32_t key, uint64_t address, uint64_t length,
-                                       uint32_t rights) noexcept {
+// Enough for this process's own regions, whose entries are not reused while a queue's lock is held.
+[[nodiscard]] inline Granted check_own_key(const Scope& scope, uint32_t key, uint64_t address,
+                                           uint64_t length, uint32_t rights) noexcept {
   constexpr auto relaxed = std::memory_order_relaxed;
   KeyEntry& entry = entry_for(*scope.adapter, key);
-  if (entry.key.load(std::memory_order_acquire) != key || key == 0) return {};
-  const Extent extent{entry.address.load(relaxed), entry.length.load(relaxed), entry.rights.load(relaxed),
-                      entry.zero_based.load(relaxed) != 0};
-  const uint32_t only_link = entry.only_link.load(relaxed);
-  const bool in_scope = entry.zone.load(relaxed) == scope.zone && (only_link == 0 || only_link == scope.link);
-  const auto located = locate(extent, address, length, rights);
+  if (entry.key.load(std::memory_order_acquire) != key || entry.zone.load(relaxed) != scope.zone ||
+      (~entry.rights.load(relaxed) & rights) != 0) {
+    return {};
+  }
+  const uint64_t offset = address - entry.origin.load(relaxed);
+  if (!within(offset, length, entry.length.load(relaxed))) return {};
+  return {&entry, key, entry.address.load(relaxed) + offset};
+}
+
+[[nodiscard]] inline Granted check_key(const Scope& scope, uint32_t key, uint64_t address, uint64_t length,
+                                       uint32_t rights) noexcept {
+  const Granted range = check_own_key(scope, key, address, length, rights);
+  if (!range) return {};
+  const uint32_t only_link = range.entry->only_link.load(std::memory_order_relaxed);
   order_fence();  // Pairs with the one in KeyTable::publish.
-  if (!in_scope || !located || entry.key.load(relaxed) != key) return {};
-  return {&entry, key, *located};
+  const bool unchanged = range.entry->key.load(std::memory_order_relaxed) == key && key != 0;
+  return unchanged && (only_link == 0 || only_link == scope.link) ? range : Granted{};
 }
 
 }  // namespace dapple::shm

@@ -29,19 +29,22 @@ inline constexpr uint32_t key_index_bits = 18;
 inline constexpr uint32_t key_count = 1U << key_index_bits;
 inline constexpr uint32_t board_count = 16384;
 
-// A region or a bound window. The key is zero while the other fields change.
+// Kept with an entry's rights: its memory has been found readable, or writable, before.
+inline constexpr uint32_t seen_readable = 0x100;
+inline constexpr uint32_t seen_writable = 0x200;
+
+// A region or a bound window. The key is zero while the other fields change, and a free entry has no rights.
 struct alignas(cache_line) KeyEntry {
   std::atomic<uint32_t> key;
   std::atomic<uint32_t> rights;
+  std::atomic<uint32_t> zone;
+  std::atomic<uint32_t> only_link;  // Or zero.
+  std::atomic<uint64_t> origin;     // What triplets call the first byte.
   std::atomic<uint64_t> address;
   std::atomic<uint64_t> length;
-  std::atomic<uint32_t> zone;
-  std::atomic<uint32_t> only_link;   // Or zero.
   std::atomic<uint64_t> allocation;  // Names the dapple_mem_alloc block that holds it, or is zero.
   std::atomic<uint64_t> allocation_start;
-  std::atomic<uint8_t> zero_based;
-  std::atomic<uint8_t> is_window;
-  std::atomic<uint8_t> exercised;  // Its memory has been found accessible before.
+  std::atomic<uint32_t> is_window;
 };
 
 // How the consumer of an EVD will learn of a message.
@@ -67,9 +70,10 @@ struct AdapterSegment {
   pthread_mutex_t life;  // Robust, and held by the progress thread: it shows when the process id goes stale.
   uint64_t id;
   alignas(line_pair) std::atomic<uint32_t> revocations;
-  alignas(line_pair) std::array<KeyEntry, key_count> keys;
+  alignas(4096) std::array<KeyEntry, key_count> keys;
+  std::array<std::byte, largest_page - 4096> padding;
 
-  alignas(largest_page) std::array<Board, board_count> boards;
+  std::array<Board, board_count> boards;
 };
 
 // ---- One segment for each connection ----
@@ -183,7 +187,7 @@ struct ConnectionSegment {
   std::array<Channel, 2> channels;
   alignas(4096) std::array<std::array<Descriptor, descriptor_count>, 2> descriptors;
   alignas(4096) std::array<std::array<Slot, slot_count>, 2> slots;
-  alignas(largest_page) std::array<std::array<std::byte, bulk_size>, 2> bulk;
+  alignas(4096) std::array<std::array<std::byte, bulk_size>, 2> bulk;
 };
 
 // One direction's share of it.
@@ -209,5 +213,6 @@ static_assert(sizeof(KeyEntry) == cache_line && sizeof(Slot) == cache_line && si
 static_assert(std::endian::native == std::endian::little);
 static_assert(sizeof(Header) == 8 && sizeof(Credit) == 8 && sizeof(Descriptor) == 16);
 static_assert(sizeof(ConnectionSegment::channels) <= 4096);
+static_assert(offsetof(AdapterSegment, boards) % largest_page == 0);
 
 }  // namespace dapple::shm

@@ -25,8 +25,15 @@ class ShmLink final : public Link, public OwnsItsLines {
   // Takes the socket only if it succeeds.
   void answer(Fd& socket, std::shared_ptr<Peer> peer, const Greeting& greeting, PrivateData reply);
 
+  [[nodiscard]] bool has_short_cuts() const noexcept override { return true; }
+  [[gnu::flatten]] bool send_at_once(const Segment& data, bool solicited) noexcept override {
+    return outbound_.send_at_once(data, solicited);
+  }
+  [[gnu::flatten]] bool write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target) noexcept override {
+    return outbound_.write_at_once(data, target);
+  }
   void start_request(const Work& work) noexcept override { outbound_.start(work); }
-  void start_receive(const Work& /*work*/) noexcept override { inbound_.publish_receives(); }
+  [[gnu::flatten]] void start_receive(const Work& work) noexcept override { inbound_.publish_newest(work); }
   void halt() noexcept override;
   [[nodiscard]] uint16_t local_port() const noexcept override { return port_of(scope_.link); }
 

@@ -65,26 +65,46 @@ void Outbound::open(Peer& peer, const Greeting& greeting) noexcept {
 
 // ---- Making progress ----
 
-// The common case on its own: a short send, with nothing ahead of it, to a consumer that is present.
-inline bool Outbound::send_small_at_once(const Work& work) noexcept {
-  if (work.op != Op::send || work.length > small_send_size || queue_.outstanding() != 1 || !running_ ||
-      !ring_.has_free_slot() || !ring_.has_credit() || !receive_surely_holds(work.length) ||
-      bell_.attendance() == Attendance::absent) {
+// With nothing ahead of it, to a consumer that is present.
+bool Outbound::send_at_once(const Segment& data, bool solicited) noexcept {
+  const uint32_t length = data.segment_length;
+  const Granted source =
+      check_own_key(own_, data.lmr_context, data.virtual_address, length, local_read | seen_readable);
+  if (!source || length > small_send_size || !running_ || !ring_.has_room() || !ring_.has_credit() ||
+      !receive_surely_holds(length) || bell_.attendance() == Attendance::absent) [[unlikely]] {
     return false;
   }
-  Buffers buffers;
-  if (!buffers.resolve(own_, work, work.length, Probe::first_use)) return false;
-  buffers.gather(0, work.length, ring_.next_slot().payload.data());
-  ring_.publish(Kind::small_send, work.length, work.solicited());
-  use_credit();
+  std::byte* payload = ring_.next_slot().payload.data();
+  if (!copy_whole_words(payload, at_address(source.address), length)) {
+    copy_bytes(payload, at_address(source.address), length);
+  }
+  ring_.publish(Kind::small_send, length, solicited);
+  ring_.use_credit();
   data_end_ = trusted_end_ = ring_.sent();
-  bell_.ring() ? finish_now() : stop();
-  return true;
+  count_exchange();
+  running_ = bell_.ring();
+  return running_;
+}
+
+// One word into mapped memory: a flag or a counter, as a rule.
+bool Outbound::write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target) noexcept {
+  uint64_t word = 0;
+  if (data.segment_length != sizeof word || !running_ || data_end_ != ring_.consumed()) return false;
+  const Granted range =
+      check_key(theirs_, target.rmr_context, target.virtual_address, sizeof word, remote_write);
+  if (!range) return false;
+  std::byte* mapped = blocks_.find_current(range, sizeof word);
+  const Granted source =
+      check_own_key(own_, data.lmr_context, data.virtual_address, sizeof word, local_read | seen_readable);
+  if (mapped == nullptr || address_of(mapped) % sizeof word != 0 || !source || !restartable::available())
+    return false;
+  copy_bytes(reinterpret_cast<std::byte*>(&word), at_address(source.address), sizeof word);
+  return remote_.store(range, mapped, word);
 }
 
 void Outbound::start(const Work& work) noexcept {
   count_exchange();
-  if (send_small_at_once(work)) return;
+
   // Work that is queued behind blocked work has nothing new to try.
   if (started_ + 1 == queue_.posted()) drain();
   if (running_ && started_ != queue_.posted() && work.length != 0 && is_inline(work)) keep_payload(work);
@@ -134,14 +154,14 @@ void Outbound::reap() noexcept {
   }
   for (; flights_reaped_ != flights_sent_; ++flights_reaped_) {
     const InFlight& flight = flights_[flights_reaped_ % slot_count];
-    if (!has_reached(ring_.consumed(), flight.slot_end)) break;
+    if (!ring_.has_consumed(flight.slot_end)) break;
     if (flight.reply_length != 0 && !take_reply(flight)) return;
     ring_.release_bulk(flight.bulk_end);
     if (flight.finishes_work) queue_.finish_request();
   }
   // Marks that have been passed follow along, so that they cannot wrap.
-  if (has_reached(ring_.consumed(), data_end_)) data_end_ = ring_.consumed();
-  if (has_reached(ring_.consumed(), trusted_end_)) trusted_end_ = ring_.consumed();
+  if (ring_.has_consumed(data_end_)) data_end_ = ring_.consumed();
+  if (ring_.has_consumed(trusted_end_)) trusted_end_ = ring_.consumed();
 
   if (fault == 0) return;
   stop();
@@ -202,7 +222,7 @@ bool Outbound::has_free_slot() noexcept {
 
 // Whether everything earlier has taken effect. A polling target gets there sooner than a retry would.
 bool Outbound::may_bypass_ring() noexcept {
-  const auto clear = [&] { return is_oldest() && has_reached(ring_.consumed(), data_end_); };
+  const auto clear = [&] { return is_oldest() && ring_.has_consumed(data_end_); };
   if (clear()) [[likely]]
     return true;
   reap();

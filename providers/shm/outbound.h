@@ -17,6 +17,8 @@ class Outbound final : public Half {
            const Fd& socket);
 
   void open(Peer& peer, const Greeting& greeting) noexcept;
+  bool send_at_once(const Segment& data, bool solicited) noexcept;
+  bool write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target) noexcept;
   void start(const Work& work) noexcept;
   bool poll() noexcept override { return drain(); }
   bool drain() noexcept override;
@@ -46,7 +48,6 @@ class Outbound final : public Half {
     bool finishes_work;
   };
 
-  bool send_small_at_once(const Work& work) noexcept;
   void keep_payload(const Work& work) noexcept;
   bool advance() noexcept;
   void reap() noexcept;

@@ -22,6 +22,7 @@ void PeerBlocks::add(const Message& reply, const Fd& file) {
   constexpr size_t most_blocks = 256;
   if (!std::exchange(asking_, false)) return;
   current_id_ = 0;
+  current_ = {};
   if (blocks_.size() == most_blocks) blocks_.clear();
   Mapping& block = blocks_[reply.allocation];
   if (file) block = Mapping{file, reply.allocation_size};

@@ -16,10 +16,14 @@ class PeerBlocks {
   // Where the range lies in this process. Null if it is not mappable, or has only now been asked for.
   std::byte* find(const Granted& range, uint64_t length) noexcept {
     const uint64_t id = range.entry->allocation.load(std::memory_order_relaxed);
-    if (id == 0 || (id != current_id_ && !select(id, range.key))) return nullptr;
+    return id != 0 && (id == current_id_ || select(id, range.key)) ? find_current(range, length) : nullptr;
+  }
+
+  // The same, but only in the block that was used last.
+  [[nodiscard]] std::byte* find_current(const Granted& range, uint64_t length) const noexcept {
+    if (range.entry->allocation.load(std::memory_order_relaxed) != current_id_) return nullptr;
     const uint64_t offset = range.address - range.entry->allocation_start.load(std::memory_order_relaxed);
-    return offset <= current_.size() && length <= current_.size() - offset ? current_.data() + offset
-                                                                           : nullptr;
+    return within(offset, length, current_.size()) ? current_.data() + offset : nullptr;
   }
 
   // Takes the peer's reply.

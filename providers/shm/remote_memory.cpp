@@ -128,6 +128,13 @@ RemoteMemory::Outcome RemoteMemory::through_mapping(const Part& part, bool writi
   return Outcome::done;
 }
 
+bool RemoteMemory::store(const Granted& remote, std::byte* mapped, uint64_t word) noexcept {
+  if (!take(remote, remote.address, sizeof word, 0)) return false;
+  const bool stored = restartable::store(access_.remote[0], *reinterpret_cast<uint64_t*>(mapped), word);
+  give_up();
+  return stored;
+}
+
 RemoteMemory::Outcome RemoteMemory::atomic(const Granted& remote, std::byte* mapped, const Work& work,
                                            uint64_t& old_value) noexcept {
   if (!take(remote, remote.address, sizeof old_value, 0)) return Outcome::refused;

@@ -33,7 +33,8 @@ class RemoteMemory {
 
   Outcome write(const Part& part) noexcept;
   Outcome read(const Part& part) noexcept;
-  // Only on mapped memory.
+  // These two only on an aligned word of mapped memory.
+  [[nodiscard]] bool store(const Granted& remote, std::byte* mapped, uint64_t word) noexcept;
   Outcome atomic(const Granted& remote, std::byte* mapped, const Work& work, uint64_t& old_value) noexcept;
 
  private:

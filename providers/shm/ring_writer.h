@@ -3,17 +3,13 @@
 
 #include <bit>
 #include <optional>
+#include <utility>
 
 #include "providers/shm/credits.h"
 #include "providers/shm/layout.h"
 #include "providers/shm/tuning.h"
 
 namespace dapple::shm {
-
-// Counters run freely and wrap.
-inline bool has_reached(uint32_t counter, uint32_t mark) noexcept {
-  return static_cast<int32_t>(counter - mark) >= 0;
-}
 
 // What the target writes is read only when the cached copy does not suffice: each read moves a cache line.
 class RingWriter {
@@ -23,6 +19,9 @@ class RingWriter {
   [[nodiscard]] const Lane& lane() const noexcept { return lane_; }
   [[nodiscard]] uint32_t sent() const noexcept { return sent_; }
   [[nodiscard]] uint32_t consumed() const noexcept { return consumed_; }
+
+  // Whether the slots before `end` have gone. Counters wrap, and `end` may be far behind.
+  [[nodiscard]] bool has_consumed(uint32_t end) const noexcept { return sent_ - end >= sent_ - consumed_; }
 
   // False if the target's count makes no sense.
   [[nodiscard]] bool refresh_consumed() noexcept {
@@ -35,6 +34,9 @@ class RingWriter {
   // ---- Slots ----
 
   [[nodiscard]] bool has_free_slot() const noexcept { return sent_ - consumed_ < slot_count; }
+  [[nodiscard]] bool has_room() noexcept {
+    return has_free_slot() || (refresh_consumed() && has_free_slot());
+  }
   [[nodiscard]] Slot& next_slot() const noexcept { return lane_.slot(sent_); }
 
   void publish(Kind kind, uint32_t length, bool solicited) noexcept {
@@ -66,8 +68,7 @@ class RingWriter {
   // ---- Credits ----
 
   [[nodiscard]] bool has_credit() noexcept {
-    return credit_.receives != receives_used_ || adopt(credits_.received.load(std::memory_order_acquire)) ||
-           refresh_credit();
+    return credit_.receives != receives_used_ || adopt_ridden() || refresh_credit();
   }
   bool refresh_credit() noexcept { return adopt(lane_.channel.credit.load(std::memory_order_acquire)); }
   [[nodiscard]] uint32_t credits() const noexcept { return credit_.receives - receives_used_; }
@@ -76,6 +77,12 @@ class RingWriter {
   void use_credit() noexcept { ++receives_used_; }
 
  private:
+  // Each word is considered once: with no traffic the other way, the count would wrap round to it.
+  bool adopt_ridden() noexcept {
+    const uint64_t word = credits_.received.load(std::memory_order_acquire);
+    return word != std::exchange(last_ridden_, word) && adopt(word);
+  }
+
   // A credit that rode on an old message is behind the one already known.
   bool adopt(uint64_t word) noexcept {
     const auto credit = std::bit_cast<Credit>(word);
@@ -90,6 +97,7 @@ class RingWriter {
   uint32_t sent_ = 0;
   uint32_t consumed_ = 0;
   Credit credit_{};
+  uint64_t last_ridden_ = 0;
   uint32_t receives_used_ = 0;
   uint32_t bulk_end_ = 0;
   uint32_t bulk_released_ = 0;

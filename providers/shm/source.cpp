@@ -47,7 +47,7 @@ void Half::set_awaited(bool wanted) noexcept {
   if (wanted) full_fence();  // Pairs with the one in Bell::ring_with_fence.
 }
 
-void Half::start_streaming() noexcept {
+[[gnu::noinline]] void Half::start_streaming() noexcept {
   exchanges_to_stream_ = streaming_price_;
   if (streaming_ || !may_stream_ || !remote_fence::available() || (awaited_ && !is_polled())) return;
   streaming_ = true;
@@ -125,7 +125,7 @@ bool ShmSource::drain_all() noexcept {
 }
 
 // Beyond `mark_count` halves, several share a mark.
-bool ShmSource::drain_marked() noexcept {
+[[gnu::noinline]] bool ShmSource::drain_marked() noexcept {
   bool found = false;
   for (uint64_t words = board_.marked_words.exchange(0); words != 0; words &= words - 1) {
     const auto word = static_cast<size_t>(std::countr_zero(words));
@@ -178,7 +178,7 @@ void ShmSource::set_attendance(Attendance attendance) noexcept {
   full_fence();  // Pairs with the one in Bell::ring_with_fence.
 }
 
-void ShmSource::attend() noexcept {
+[[gnu::noinline]] void ShmSource::attend() noexcept {
   set_attendance(Attendance::polling);
   if (!std::exchange(checking_, true)) start_checks_.schedule();
 }
