@@ -169,8 +169,11 @@ void NetLink::send(std::span<const iovec> message) noexcept {
 
 void NetLink::receive(std::span<const iovec> into) noexcept {
   if (carrier_error_ != 0) return;
-  carrier_error_ = static_cast<int>(
-      -fi_recvv(endpoint_.get(), into.data(), nullptr, into.size(), FI_ADDR_UNSPEC, engine_.context(id_)));
+  const ssize_t result =
+      fi_recvv(endpoint_.get(), into.data(), nullptr, into.size(), FI_ADDR_UNSPEC, engine_.context(id_));
+  // This is the only receive, so the queue is not full: libfabric 2 says so of an endpoint that has ended.
+  peer_left_ = result == -FI_EAGAIN;
+  if (!peer_left_) carrier_error_ = static_cast<int>(-result);
 }
 
 void NetLink::sent(int error) noexcept {
@@ -221,6 +224,7 @@ void NetLink::review() noexcept {
     session_.requester().fail(DAT_DTO_ERR_TRANSPORT);
   }
   if (carrier_error_ != 0 || session_.over()) close(Ending::broken);
+  if (peer_left_ && phase_ != Phase::connecting) close(Ending::closed);
   engine_.remind(*this, session_.deadline());
 
   const Requester& requester = session_.requester();

@@ -92,6 +92,7 @@ class NetLink final : public Link, private Client, private Carrier {
   bool active_ = false;
   bool was_open_ = false;
   bool announced_ = false;
+  bool peer_left_ = false;
   int carrier_error_ = 0;
   Ending ending_ = Ending::closed;
   GreetingMessage answer_;
