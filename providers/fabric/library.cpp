@@ -1,6 +1,7 @@
 #include "providers/fabric/library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,12 +23,18 @@ namespace {
 constexpr const char* library_name = "libfabric.so.1";
 constexpr uint32_t oldest_version = FI_VERSION(1, 17);
 
-// The libraries that libfabric brings with it take over signals as they load, and may set variables.
+// The libraries that libfabric brings with it take over signals as they load, and may set variables. Loading
+// is slow, and what the consumer's other threads do to signals meanwhile must stand.
 class ProcessState {
  public:
   ProcessState() {
     for (int signal = 1; signal < NSIG; ++signal) sigaction(signal, nullptr, &action(signal));
     for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) variables_.push_back(*entry);
+    const auto note = [](dl_phdr_info* object, size_t /*size*/, void* self) {
+      static_cast<ProcessState*>(self)->old_objects_.push_back(object->dlpi_addr);
+      return 0;
+    };
+    dl_iterate_phdr(note, this);
   }
   ProcessState(const ProcessState&) = delete;
   ProcessState& operator=(const ProcessState&) = delete;
@@ -35,7 +42,8 @@ class ProcessState {
   ~ProcessState() {
     for (int signal = 1; signal < NSIG; ++signal) {
       struct sigaction now {};
-      if (sigaction(signal, nullptr, &now) == 0 && now.sa_handler != action(signal).sa_handler) {
+      if (sigaction(signal, nullptr, &now) == 0 && now.sa_handler != action(signal).sa_handler &&
+          !is_consumers(now.sa_handler)) {
         sigaction(signal, &action(signal), nullptr);
       }
     }
@@ -47,6 +55,14 @@ class ProcessState {
  private:
   struct sigaction& action(int signal) noexcept {
     return actions_[static_cast<size_t>(signal)];
+  }
+
+  [[nodiscard]] bool is_consumers(sighandler_t handler) const noexcept {
+    if (handler == SIG_IGN) return true;
+    Dl_info symbol{};
+    void* object = nullptr;
+    return dladdr1(reinterpret_cast<void*>(handler), &symbol, &object, RTLD_DL_LINKMAP) != 0 &&
+           std::ranges::count(old_objects_, static_cast<link_map*>(object)->l_addr) != 0;
   }
 
   // Returns whether the entry was removed.
@@ -65,6 +81,7 @@ class ProcessState {
 
   std::array<struct sigaction, NSIG> actions_{};
   std::vector<char*> variables_;
+  std::vector<uintptr_t> old_objects_;
 };
 
 // All other calls go through the objects that these make. libfabric only appends to its structures, and we

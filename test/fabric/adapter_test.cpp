@@ -11,6 +11,7 @@
 
 #include "test/fabric/network.h"
 #include "test/support/peer.h"
+#include "test/support/thread.h"
 
 namespace dapple::test {
 namespace {
@@ -167,6 +168,23 @@ DAPPLE_ROLE(loads_libfabric) {
 
 TEST_F(Host, LibfabricLoadsOnOpeningAndChangesNeitherHandlersNorVariables) {
   Peer{"loads_libfabric"}.expect_success();
+}
+
+DAPPLE_ROLE(sets_signals_while_loading) {
+  const sighandler_t handler = [](int) {};
+  Thread other{[&] {
+    eventually(libfabric_is_loaded);
+    std::signal(SIGUSR1, handler);
+    std::signal(SIGUSR2, SIG_IGN);
+  }};
+  const Side side;
+  other.join();
+  EXPECT_EQ(std::signal(SIGUSR1, SIG_DFL), handler);
+  EXPECT_EQ(std::signal(SIGUSR2, SIG_DFL), SIG_IGN);
+}
+
+TEST_F(Host, HandlersThatAnotherThreadSetsWhileLibfabricLoadsAreKept) {
+  Peer{"sets_signals_while_loading"}.expect_success();
 }
 
 std::set<int> descriptors_that_survive_exec() {
