@@ -91,14 +91,16 @@ TEST_F(Mappable, RdmaMakesNoSystemCallOnceMapped) {
   eventually([&] { return traffic_to(whole) == false; });
 }
 
-// One aligned word has a path of its own, once its source has been used.
+// One aligned word has a path of its own, once its source has been used and the queue's lock is biased.
 TEST_F(Mappable, SingleWordsObeyTheSameRules) {
   const Buffer word = local.first(8);
   const auto warm_up = [&] {
     pair.reconnect();
     map_block(pair.client, local, whole.remote());
     word.set_word(0);
-    ok(pair.client.write(word, whole.remote(), 0, DAT_COMPLETION_SUPPRESS_FLAG));
+    for (int count = 0; count < 1100; ++count) {
+      ok(pair.client.write(word, whole.remote(), 0, DAT_COMPLETION_SUPPRESS_FLAG));
+    }
     word.set_word(7);
   };
   const Buffer freed = block.enroll(pair.server_side);

@@ -1,7 +1,8 @@
-// Small sends take a shorter path once their regions have been used and the receiver polls, and shorter ones
-// still once locks are biased and the link streams. A fresh connection, as the conformance suite makes, has
-// none of that, so the rules are checked again here.
+// Small sends take shorter paths once their regions have been used, the receiver polls, the locks are biased
+// and the link streams. A fresh connection, as the conformance suite makes, has none of that, so the rules
+// are checked again here.
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -12,15 +13,13 @@
 namespace dapple::test {
 namespace {
 
-constexpr int messages_to_stream = 1100;
-
 class ShortCuts : public testing::Test, public Pair {
  protected:
-  ShortCuts() { warm_up(messages_to_stream); }
+  ShortCuts() { warm_up(); }
 
-  // A receiver stops counting as polling within milliseconds, so this also comes right before each check.
-  void warm_up(int messages = 20) const {
-    for (; messages != 0; --messages) {
+  // The effect lasts only milliseconds, and only for this thread.
+  void warm_up() const {
+    for (int message = 0; message < 1100; ++message) {
       ok(server.receive(sink.first(8), 0));
       expect_empty(server.receives);
       ok(client.send(source.first(8), 0, DAT_COMPLETION_SUPPRESS_FLAG));
@@ -161,19 +160,22 @@ TEST_F(ShortCuts, SendWakesAThreadThatWaitsForItsCompletion) {
 // The first thread keeps regaining the bias of the lock, and the second keeps taking it away.
 TEST_F(ShortCuts, SecondThreadMaySendAtAnyMoment) {
   std::atomic<bool> over{false};
-  std::atomic<uint64_t> intrusions{0};
+  std::atomic<uint64_t> sent{0};
+  uint64_t intrusions = 0;
   uint64_t received = 0;
   const auto receive = [&] {
     ok(server.receive(sink, received));
     expect_received(received++, 8);
   };
   Thread intruder{[&] {
-    for (; !over; usleep(200)) {
+    for (uint64_t last = 0; !over; usleep(20)) {
+      if (sent < last + 1200) continue;
+      last = sent;
       if (client.send(source.first(8), 0, DAT_COMPLETION_SUPPRESS_FLAG) == DAT_SUCCESS) ++intrusions;
     }
   }};
   const auto own = static_cast<uint64_t>(scaled(20'000, 4000));
-  for (uint64_t sent = 0; sent < own; receive()) {
+  for (; sent < own; receive()) {
     if (client.send(source.first(8), 0, DAT_COMPLETION_SUPPRESS_FLAG) == DAT_SUCCESS) ++sent;
   }
   over = true;
@@ -186,22 +188,23 @@ TEST_F(ShortCuts, SecondThreadMaySendAtAnyMoment) {
 // The sender of a streaming link makes no fence between its message and its look at the receiver's state.
 TEST_F(ShortCuts, EverySendThatSucceedsArrivesThoughTheReceiverDisconnects) {
   for (int round = 0; round < rounds(10, 2000); ++round) {
-    std::atomic<uint64_t> sent{0};
     for (int receives = 0; receives < 64; ++receives) ok(server.receive(sink, 1));
-    Thread sender{[&] {
-      for (;; ++sent) {
-        ok(client.send(source.first(8), 1));
-        if (status_of(poll_event(client.requests)) != DAT_DTO_SUCCESS) return;
-      }
+    Thread receiver{[&] {
+      expect_received(1, 8);
+      ok(server.disconnect());
     }};
-    expect_received(1, 8);
-    ok(server.disconnect());
-    sender.join();
+    uint64_t sent = 0;
+    for (;; ++sent) {
+      ok(client.send(source.first(8), 1));
+      if (status_of(poll_event(client.requests)) != DAT_DTO_SUCCESS) break;
+      sched_yield();
+    }
+    receiver.join();
     uint64_t received = 1;
     for (int left = 63; left != 0; --left) received += status_of(poll_event(server.receives)) == 0 ? 1 : 0;
     ASSERT_GE(received, sent);
     reconnect();
-    warm_up(messages_to_stream);
+    warm_up();
   }
 }
 

@@ -1,0 +1,44 @@
+// A ring's counters wrap after 2^32 messages, which is minutes of traffic. What was recorded long ago then
+// seems to lie just ahead.
+#include <gtest/gtest.h>
+
+#include "providers/shm/mapping.h"
+#include "providers/shm/ring_writer.h"
+
+namespace dapple::shm {
+namespace {
+
+class Wrapping : public testing::Test {
+ protected:
+  Mapping mapping{create_memory_file("ring", sizeof(ConnectionSegment)), sizeof(ConnectionSegment)};
+  Lane lane{mapping.as<ConnectionSegment>(), 0};
+  Channel& channel = lane.channel;
+  CreditExchange credits;
+  RingWriter ring{lane, credits};
+};
+
+TEST_F(Wrapping, CreditThatRodeOnAnAncientMessageIsNotTakenForANewOne) {
+  credits.received = to_word(Credit{.receives = 2 * descriptor_count, .shortest = 8});
+  for (uint32_t published = 1; published <= 3 * descriptor_count; ++published) {
+    ASSERT_FALSE(ring.has_credit()) << published;
+    channel.credit = to_word(Credit{.receives = published, .shortest = 8});
+    ASSERT_TRUE(ring.has_credit());
+    ring.use_credit();
+  }
+  credits.received = to_word(Credit{.receives = 3 * descriptor_count + 1, .shortest = 8});
+  EXPECT_TRUE(ring.has_credit());
+}
+
+TEST_F(Wrapping, AncientSlotCountsAsConsumed) {
+  for (int slot = 0; slot < 3; ++slot) ring.publish(Kind::small_send, 0, false);
+  channel.consumed = 1;
+  ASSERT_TRUE(ring.refresh_consumed());
+  for (const uint32_t age : {0U, 1U, 1U << 30, (1U << 31) + 1, 3U << 30}) {
+    EXPECT_TRUE(ring.has_consumed(1 - age)) << age;
+  }
+  EXPECT_FALSE(ring.has_consumed(2));
+  EXPECT_FALSE(ring.has_consumed(3));
+}
+
+}  // namespace
+}  // namespace dapple::shm
