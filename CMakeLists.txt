@@ -18,5 +18,3 @@ if(PROJECT_IS_TOP_LEVEL)
     add_subdirectory(test)
   endif()
 endif()
-
-include(cmake/PrecompiledHeaders.cmake)

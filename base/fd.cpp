@@ -24,7 +24,7 @@ void close_marked() {
   }
 }
 
-[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, close_marked);
+[[maybe_unused]] const int closes_in_child = pthread_atfork(nullptr, nullptr, close_marked);
 
 }  // namespace
 

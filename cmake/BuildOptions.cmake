@@ -17,6 +17,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${DAPPLE_WERROR}>:-Werror>)
+if(CMAKE_UNITY_BUILD)
+  # GCC takes each source file of a unity build for a header.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endif()
 if(DAPPLE_SANITIZE)
   add_compile_options(-fsanitize=${DAPPLE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # C clients may pass any integer as a DAT enumeration, and without -fstrict-enums no compiler minds.

@@ -3,6 +3,9 @@ option(DAPPLE_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
 set(DAPPLE_GTEST_SOURCE "" CACHE PATH "GoogleTest's sources, for targets that have no built copy")
 set(DAPPLE_TEST_SCRIPTS ${PROJECT_SOURCE_DIR}/test/scripts)
 
+# The tests use datinfo and datperf, which a build without them may leave out.
+find_package(nlohmann_json 3 REQUIRED)
+
 if(DAPPLE_GTEST_SOURCE)
   add_library(gtest STATIC ${DAPPLE_GTEST_SOURCE}/src/gtest-all.cc)
   target_include_directories(gtest SYSTEM PUBLIC ${DAPPLE_GTEST_SOURCE}/include PRIVATE ${DAPPLE_GTEST_SOURCE})
@@ -17,7 +20,8 @@ endif()
 
 # These build less than "all": what is installed, and what the tests with that label need.
 add_custom_target(product)
-foreach(target dat2 dat dapple-verbs dapple-net datinfo datperf dtest dapltest)
+add_dependencies(product dat2 dat datinfo datperf dtest dapltest)
+foreach(target dapple-verbs dapple-net)
   if(TARGET ${target})
     add_dependencies(product ${target})
   endif()

@@ -11,7 +11,5 @@ function(dapple_tool name)
 endfunction()
 
 foreach(tool datinfo datperf dtest dapltest)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${tool}/CMakeLists.txt)
-    add_subdirectory(${tool})
-  endif()
+  add_subdirectory(${tool})
 endforeach()

@@ -1,5 +1,3 @@
-foreach(provider shm verbs fabric)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${provider}/CMakeLists.txt)
-    add_subdirectory(${provider})
-  endif()
-endforeach()
+add_subdirectory(shm)
+add_subdirectory(verbs)
+add_subdirectory(fabric)

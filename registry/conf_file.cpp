@@ -58,7 +58,7 @@ std::string read_file(const std::string& path) {
   if (!file) refuse_for_errno(path);
   std::string bytes;
   std::array<char, 4096> block{};
-  while (const ssize_t count = read(file.get(), block.data(), block.size())) {
+  while (const ssize_t count = ::read(file.get(), block.data(), block.size())) {
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) refuse_for_errno(path);
     bytes.append(block.data(), static_cast<size_t>(count));

@@ -13,8 +13,6 @@
 namespace dapple::tool::dapltest {
 namespace {
 
-constexpr size_t page = 4096;
-
 // Every case gets a fresh one.
 struct Bench : Rig {
   explicit Bench(const Settings& settings)

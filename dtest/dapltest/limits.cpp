@@ -11,7 +11,6 @@
 namespace dapple::tool::dapltest {
 namespace {
 
-constexpr size_t page = 4096;
 constexpr size_t largest_region = 1 << 30;
 
 class Prober {

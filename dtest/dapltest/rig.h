@@ -6,6 +6,8 @@
 
 namespace dapple::tool::dapltest {
 
+inline constexpr size_t page = 4096;
+
 // An adapter with the dispatchers that endpoints and service points need, for the tests without a peer.
 struct Rig {
   explicit Rig(const std::string& name) : adapter{name} {}

@@ -35,7 +35,7 @@ void disown_files_in_child() {
   mutex.unlock();
 }
 
-[[maybe_unused]] const int registered =
+[[maybe_unused]] const int disowns_in_child =
     pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, disown_files_in_child);
 
 }  // namespace

@@ -17,7 +17,8 @@ constexpr size_t longest_step = size_t{4} << 20;
 constexpr unsigned most_withdrawals = 1000;
 
 __attribute__((tls_model("initial-exec"))) constinit thread_local uint32_t cached_thread_id = 0;
-[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] { cached_thread_id = 0; });
+[[maybe_unused]] const int forgets_thread_in_child =
+    pthread_atfork(nullptr, nullptr, [] { cached_thread_id = 0; });
 
 uint32_t thread_id() {
   if (cached_thread_id == 0) [[unlikely]]

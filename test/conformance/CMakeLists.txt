@@ -9,7 +9,6 @@ add_executable(dapple-unloader unloader.cpp)
 target_link_libraries(dapple-unloader PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(dapple-conformance dapple-unloader)
 
-set_property(SOURCE misuse_test.cpp PROPERTY COMPILE_DEFINITIONS
-  DAPPLE_FUNCTIONS_PAGE="${PROJECT_SOURCE_DIR}/docs/functions.md")
-set_property(SOURCE process_test.cpp PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(dapple-conformance PRIVATE
+  DAPPLE_FUNCTIONS_PAGE="${PROJECT_SOURCE_DIR}/docs/functions.md"
   DAPPLE_UNLOADER="$<TARGET_FILE:dapple-unloader>" DAPPLE_LIBDAT2="$<TARGET_FILE:dat2>")

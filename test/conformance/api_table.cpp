@@ -21,7 +21,7 @@ constexpr DAT_HANDLE_TYPE srq = DAT_HANDLE_TYPE_SRQ;
 constexpr bool or_null = true;
 constexpr DAT_COMPLETION_FLAGS plain = DAT_COMPLETION_DEFAULT_FLAG;
 constexpr DAT_TIMEOUT forever = DAT_TIMEOUT_INFINITE;
-constexpr DAT_COMM stream{AF_INET, SOCK_STREAM, IPPROTO_TCP};
+constexpr DAT_COMM tcp_stream{AF_INET, SOCK_STREAM, IPPROTO_TCP};
 constexpr DAT_SRQ_ATTR srq_attributes{8, 1, DAT_SRQ_LW_DEFAULT};
 constexpr DAT_EVENT software_event{DAT_SOFTWARE_EVENT, DAT_HANDLE_NULL, {}, {}};
 constexpr DAT_PROVIDER_INFO extra_info{"api-table", 2, 0, DAT_TRUE};
@@ -68,7 +68,7 @@ DAT_HANDLE make_object(Side& side, DAT_HANDLE_TYPE type) {
       return listener.next_request();
     }
     case csp: {
-      DAT_COMM comm = stream;
+      DAT_COMM comm = tcp_stream;
       DAT_CSP_HANDLE made = DAT_HANDLE_NULL;
       ok(dat_csp_create(side.ia, &comm, with_port(side.unused_address()).pointer(), side.evd(DAT_EVD_CR_FLAG),
                         &made));
@@ -134,7 +134,7 @@ struct ApiTable {
   static DAT_HANDLE listening(Call& c) {
     c.address_ = with_port(c.side_.listen().address);
     DAT_EP_PARAM parameters{};
-    parameters.comm = stream;
+    parameters.comm = tcp_stream;
     ok(dat_ep_modify(c.object(ep), DAT_EP_FIELD_COMM, &parameters));
     return c.object(ep);
   }
@@ -348,7 +348,7 @@ std::span<const Function> ApiTable::functions() {
       {"dat_csp_create",
        [](Call& c) {
          c.prepared(unused_address);
-         return dat_csp_create(c.ia(), c.in(&stream), c.in(c.address_.pointer()),
+         return dat_csp_create(c.ia(), c.in(&tcp_stream), c.in(c.address_.pointer()),
                                c.evd_as(DAT_INVALID_HANDLE_EVD_CR), c.out<DAT_HANDLE>());
        }},
       {"dat_csp_query",

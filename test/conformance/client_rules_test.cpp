@@ -15,8 +15,8 @@
 namespace dapple::test {
 namespace {
 
-constexpr std::array<size_t, 6> sizes{8, 48, 64, 1000, 8192, 150'000};
-constexpr size_t largest = sizes.back();
+constexpr std::array<size_t, 6> mpi_sizes{8, 48, 64, 1000, 8192, 150'000};
+constexpr size_t mpi_largest = mpi_sizes.back();
 
 // Spins like a client, with no DAT call, though it lets others run on a crowded host.
 void spin_until(const std::function<bool()>& condition, Where where = {}) {
@@ -37,7 +37,7 @@ struct Order {
 
 DAPPLE_ROLE(obedient_sender) {
   Side side;
-  const Buffer source = side.buffer(largest);
+  const Buffer source = side.buffer(mpi_largest);
   const Endpoint endpoint = connect_to(parent, side);
   for (auto order = parent.get<Order>(); order.size != 0; order = parent.get<Order>()) {
     source.first(order.size).fill(order.pattern);
@@ -51,7 +51,7 @@ DAPPLE_ROLE(obedient_sender) {
 TEST(ClientRule1, WritesAndSendsLandWhileTheReceiverMakesNoCall) {
   Peer peer{"obedient_sender"};
   Side side;
-  const Buffer sink = side.buffer(largest);
+  const Buffer sink = side.buffer(mpi_largest);
   const Endpoint endpoint = accept_from(peer, side);
   uint64_t pattern = 0;
   const auto expect_landing = [&](size_t size, const DAT_RMR_TRIPLET& target) {
@@ -61,7 +61,7 @@ TEST(ClientRule1, WritesAndSendsLandWhileTheReceiverMakesNoCall) {
     sink.first(size).clear();
     peer.notify();
   };
-  for (const size_t size : sizes) {
+  for (const size_t size : mpi_sizes) {
     expect_landing(size, sink.remote());
     for (const int earlier_polls : {0, 1000}) {  // It may have been polling until just now.
       ok(endpoint.receive(sink, 1));
@@ -78,29 +78,29 @@ TEST(ClientRule1, WritesAndSendsLandWhileTheReceiverMakesNoCall) {
 // A ping-pong through memory alone. Each message ends as Open MPI's do, with a length word and then a flag in
 // the fourth byte from the end; the last word is MVAPICH2's flag and the last byte NetPIPE's.
 void play_memory_ping_pong(const Channel& other, Side& side, const Endpoint& endpoint, bool serves) {
-  const Buffer inbox = side.buffer(largest);
-  const Buffer outbox = side.buffer(largest);
+  const Buffer inbox = side.buffer(mpi_largest);
+  const Buffer outbox = side.buffer(mpi_largest);
   other.put(inbox.remote());
   const auto peer_inbox = other.get<DAT_RMR_TRIPLET>();
   const auto write = [&](size_t size, uint64_t round) {
-    outbox.from(largest - size).fill(round);
-    outbox.set_word32(largest - 8, static_cast<uint32_t>(size));
-    outbox.set_word32(largest - 4, 0x01010101U * static_cast<uint32_t>(round % 255 + 1));
+    outbox.from(mpi_largest - size).fill(round);
+    outbox.set_word32(mpi_largest - 8, static_cast<uint32_t>(size));
+    outbox.set_word32(mpi_largest - 4, 0x01010101U * static_cast<uint32_t>(round % 255 + 1));
     DAT_RMR_TRIPLET target = peer_inbox;
-    target.virtual_address += largest - size;
-    ok(endpoint.write(outbox.from(largest - size), target, round));
+    target.virtual_address += mpi_largest - size;
+    ok(endpoint.write(outbox.from(mpi_largest - size), target, round));
   };
   const auto read = [&](size_t size, uint64_t round) {
-    const size_t flag = round % 2 == 0 ? largest - 4 : largest - 1;
+    const size_t flag = round % 2 == 0 ? mpi_largest - 4 : mpi_largest - 1;
     spin_until([&] { return inbox.byte(flag) != 0; });
-    const uint32_t last_word = inbox.word32(largest - 4);
-    inbox.set_word32(largest - 4, 0);
+    const uint32_t last_word = inbox.word32(mpi_largest - 4);
+    inbox.set_word32(mpi_largest - 4, 0);
     require(last_word == 0x01010101U * (round % 255 + 1), "the last word appears whole, and only once");
-    require(inbox.word32(largest - 8) == size, "the length precedes the flag");
-    require(inbox.slice(largest - size, size - 8).holds(round), "the payload precedes the flag");
+    require(inbox.word32(mpi_largest - 8) == size, "the length precedes the flag");
+    require(inbox.slice(mpi_largest - size, size - 8).holds(round), "the payload precedes the flag");
   };
   for (uint64_t round = 0; round < static_cast<uint64_t>(scaled(300, 24)); ++round) {
-    const size_t size = sizes.at(round / 2 % sizes.size());
+    const size_t size = mpi_sizes.at(round / 2 % mpi_sizes.size());
     if (!serves) read(size, round);
     write(size, round);
     if (serves) read(size, round);
@@ -108,7 +108,7 @@ void play_memory_ping_pong(const Channel& other, Side& side, const Endpoint& end
   }
   other.notify();
   other.await();
-  require(inbox.word32(largest - 4) == 0, "no byte is stored twice");
+  require(inbox.word32(mpi_largest - 4) == 0, "no byte is stored twice");
 }
 
 DAPPLE_ROLE(memory_player) {
@@ -125,8 +125,8 @@ TEST(ClientRule2, TheTailOfAWriteComesLastAndOnce) {
 
 TEST(ClientRule3, ASendWaitsForItsReceive) {
   Pair pair;
-  const Buffer source = pair.client_side.filled(largest, 1);
-  const Buffer sink = pair.server_side.buffer(largest);
+  const Buffer source = pair.client_side.filled(mpi_largest, 1);
+  const Buffer sink = pair.server_side.buffer(mpi_largest);
   ok(pair.client.send(source.first(8), 1));
   ok(pair.client.send(source, 2));
 
@@ -139,7 +139,7 @@ TEST(ClientRule3, ASendWaitsForItsReceive) {
 
   for (uint64_t id = 1; id <= 2; ++id) {
     sink.clear();
-    const size_t size = id == 1 ? 8 : largest;
+    const size_t size = id == 1 ? 8 : mpi_largest;
     ok(pair.server.receive(sink, id));
     spin_until([&] { return sink.byte(size - 1) != 0; });  // Neither side makes a call.
     EXPECT_TRUE(sink.first(size).holds(1));
@@ -150,13 +150,13 @@ TEST(ClientRule3, ASendWaitsForItsReceive) {
 
 TEST(ClientRule4, WritesAndSendsKeepTheirOrder) {
   Pair pair;
-  const Buffer source = pair.client_side.buffer(largest);
+  const Buffer source = pair.client_side.buffer(mpi_largest);
   const Buffer later = pair.client_side.buffer(8);
-  const Buffer target = pair.server_side.buffer(largest + 16);
-  const Buffer notice = target.slice(largest, 8);
-  const Buffer flag = target.from(largest + 8);
+  const Buffer target = pair.server_side.buffer(mpi_largest + 16);
+  const Buffer notice = target.slice(mpi_largest, 8);
+  const Buffer flag = target.from(mpi_largest + 8);
   for (uint64_t round = 1; round <= static_cast<uint64_t>(scaled(60, 12)); ++round) {
-    const size_t size = sizes.at(round / 2 % sizes.size());
+    const size_t size = mpi_sizes.at(round / 2 % mpi_sizes.size());
     source.first(size).fill(round);
     later.set_word(round);
     ok(pair.server.receive(notice, round));
@@ -402,7 +402,7 @@ DAPPLE_ROLE(exits_with_everything_open) {
   const Endpoint endpoint = connect_to(parent, side);
   ok(endpoint.receive(side.buffer(100), 1));
   waiter.wait_until_asleep();
-  ok(endpoint.send(side.filled(largest, 1), 1));
+  ok(endpoint.send(side.filled(mpi_largest, 1), 1));
   ok(endpoint.send(side.filled(8, 2), 2));
   endpoint.expect_request(1);
   endpoint.expect_request(2);
@@ -411,16 +411,16 @@ DAPPLE_ROLE(exits_with_everything_open) {
 TEST(ClientRule11, ExitWithEverythingOpenIsCleanAndLosesNoCompletedSend) {
   Peer peer{"exits_with_everything_open"};
   Side side;
-  const Buffer sinks = side.buffer(2 * largest);
+  const Buffer sinks = side.buffer(2 * mpi_largest);
   const Endpoint endpoint = accept_from(peer, side);
-  for (uint64_t id = 0; id < 3; ++id) ok(endpoint.receive(sinks.slot(id % 2, largest), id));
+  for (uint64_t id = 0; id < 3; ++id) ok(endpoint.receive(sinks.slot(id % 2, mpi_largest), id));
   peer.expect_success();
   endpoint.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
-  endpoint.expect_receive(0, largest);
+  endpoint.expect_receive(0, mpi_largest);
   endpoint.expect_receive(1, 8);
   endpoint.expect_failed_receive(2);
-  EXPECT_TRUE(sinks.first(largest).holds(1));
-  EXPECT_TRUE(sinks.slice(largest, 8).holds(2));
+  EXPECT_TRUE(sinks.first(mpi_largest).holds(1));
+  EXPECT_TRUE(sinks.slice(mpi_largest, 8).holds(2));
 }
 
 // When two MVAPICH2 ranks connect to each other at once, the loser keeps the request for later.

@@ -10,7 +10,7 @@ namespace dapple::test {
 namespace {
 
 // Above the size that is copied at the post, where no context is checked.
-constexpr size_t size = 1000;
+constexpr size_t extent = 1000;
 
 class TransferErrors : public testing::Test, public Pair {
  protected:
@@ -68,15 +68,15 @@ class TransferErrors : public testing::Test, public Pair {
   }
 
   Listener listener = server_side.listen();
-  Buffer source = client_side.filled(size, 1);
-  Buffer sink = client_side.buffer(size);
-  Buffer landing = server_side.buffer(size);
-  Buffer bystander = server_side.buffer(size);
+  Buffer source = client_side.filled(extent, 1);
+  Buffer sink = client_side.buffer(extent);
+  Buffer landing = server_side.buffer(extent);
+  Buffer bystander = server_side.buffer(extent);
 };
 
 TEST_F(TransferErrors, MessageExceedsItsReceive) {
-  const Buffer arena = server_side.buffer(2 * size);
-  for (const size_t length : {size_t{1}, size_t{16}, size}) {
+  const Buffer arena = server_side.buffer(2 * extent);
+  for (const size_t length : {size_t{1}, size_t{16}, extent}) {
     SCOPED_TRACE(length);
     ok(server.receive(arena.first(length - 1), 1));
     expect_bad_receive(length, DAT_DTO_ERR_LOCAL_LENGTH);
@@ -85,23 +85,23 @@ TEST_F(TransferErrors, MessageExceedsItsReceive) {
 }
 
 TEST_F(TransferErrors, ReceiveWithABadContextRangeZoneOrRight) {
-  const Buffer arena = server_side.buffer(3 * size);
-  Buffer unknown = arena.first(size);
+  const Buffer arena = server_side.buffer(3 * extent);
+  Buffer unknown = arena.first(extent);
   unknown.local_key ^= 0x5A5A00U;
-  Buffer overhanging = server_side.enroll(arena.data, size - 1);
-  overhanging.size = size;
+  Buffer overhanging = server_side.enroll(arena.data, extent - 1);
+  overhanging.size = extent;
   for (const Buffer& bad :
-       {unknown, overhanging, server_side.enroll(arena.data, size, all_rights, server_side.zone()),
-        server_side.enroll(arena.data, size, DAT_MEM_PRIV_LOCAL_READ_FLAG)}) {
+       {unknown, overhanging, server_side.enroll(arena.data, extent, all_rights, server_side.zone()),
+        server_side.enroll(arena.data, extent, DAT_MEM_PRIV_LOCAL_READ_FLAG)}) {
     ok(server.receive(bad, 1));
-    expect_bad_receive(size, DAT_DTO_ERR_LOCAL_PROTECTION);
+    expect_bad_receive(extent, DAT_DTO_ERR_LOCAL_PROTECTION);
     EXPECT_TRUE(arena.is_clear());
   }
 }
 
 TEST_F(TransferErrors, ReceiveWhoseRegionWasFreedAfterPosting) {
-  for (const size_t length : {size_t{8}, size}) {
-    const Buffer freed = server_side.buffer(size);
+  for (const size_t length : {size_t{8}, extent}) {
+    const Buffer freed = server_side.buffer(extent);
     ok(server.receive(freed, 1));
     ok(dat_lmr_free(freed.lmr));
     expect_empty(server.receives);
@@ -111,7 +111,7 @@ TEST_F(TransferErrors, ReceiveWhoseRegionWasFreedAfterPosting) {
 }
 
 TEST_F(TransferErrors, SendWhoseRegionWasFreedAfterPosting) {
-  const Buffer freed = client_side.filled(size, 2);
+  const Buffer freed = client_side.filled(extent, 2);
   ok(client.send(Buffer{}, 0));
   ok(client.send(freed, 1, DAT_COMPLETION_BARRIER_FENCE_FLAG));
   ok(dat_lmr_free(freed.lmr));
@@ -126,7 +126,7 @@ TEST_F(TransferErrors, SendWhoseRegionWasFreedAfterPosting) {
   EXPECT_EQ(cookie_of(second), 1U);
   if (status_of(second) == DAT_DTO_SUCCESS) {
     server.expect_receive(0, 0);
-    server.expect_receive(1, size);
+    server.expect_receive(1, extent);
     EXPECT_TRUE(landing.holds(2));
   } else {
     EXPECT_TRUE(status_of(first) == DAT_DTO_ERR_LOCAL_PROTECTION ||
@@ -145,15 +145,15 @@ TEST_F(TransferErrors, UnknownLocalContext) {
 }
 
 TEST_F(TransferErrors, StaleLocalContext) {
-  const Buffer freed = client_side.buffer(size);
+  const Buffer freed = client_side.buffer(extent);
   ok(dat_lmr_free(freed.lmr));
-  client_side.enroll(freed.data, size);  // A new registration must not revive the old context.
+  client_side.enroll(freed.data, extent);  // A new registration must not revive the old context.
   expect_bad_local(freed);
 }
 
 TEST_F(TransferErrors, LocalSegmentOutsideItsRegion) {
-  const Buffer arena = client_side.buffer(3 * size);
-  Buffer bad = client_side.enroll(arena.data + size, size);
+  const Buffer arena = client_side.buffer(3 * extent);
+  Buffer bad = client_side.enroll(arena.data + extent, extent);
   bad.data += 1;
   expect_bad_local(bad);
   bad.data -= 2;
@@ -163,24 +163,24 @@ TEST_F(TransferErrors, LocalSegmentOutsideItsRegion) {
 }
 
 TEST_F(TransferErrors, LocalRegionOfAnotherZone) {
-  expect_bad_local(client_side.buffer(size, all_rights, client_side.zone()));
+  expect_bad_local(client_side.buffer(extent, all_rights, client_side.zone()));
 }
 
 TEST_F(TransferErrors, ReadNeedsLocalWriteButSendNeedsNoRight) {
-  const Buffer write_only = client_side.buffer(size, DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
+  const Buffer write_only = client_side.buffer(extent, DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
   ok(server.receive(landing, 1));
   ok(client.send(write_only, 1));
   client.expect_request(1);
-  server.expect_receive(1, size);
+  server.expect_receive(1, extent);
 
-  const Buffer read_only = client_side.buffer(size, DAT_MEM_PRIV_LOCAL_READ_FLAG);
-  const Buffer target = server_side.filled(size, 2);
+  const Buffer read_only = client_side.buffer(extent, DAT_MEM_PRIV_LOCAL_READ_FLAG);
+  const Buffer target = server_side.filled(extent, 2);
   expect_fatal([&] { return client.read(read_only, target.remote(), 1); }, DAT_DTO_ERR_LOCAL_PROTECTION);
   EXPECT_TRUE(read_only.is_clear());
 }
 
 TEST_F(TransferErrors, WrongRemoteKey) {
-  const Buffer target = server_side.buffer(size);
+  const Buffer target = server_side.buffer(extent);
   DAT_RMR_TRIPLET remote = target.remote();
   remote.rmr_context ^= 0x5A5A00U;
   expect_no_access(remote);
@@ -192,38 +192,38 @@ TEST_F(TransferErrors, WrongRemoteKey) {
 }
 
 TEST_F(TransferErrors, StaleRemoteKey) {
-  const Buffer target = server_side.buffer(size);
+  const Buffer target = server_side.buffer(extent);
   ok(client.read(sink, target.remote(), 1));
   client.expect_request(1);
   ok(dat_lmr_free(target.lmr));
-  server_side.enroll(target.data, size);
+  server_side.enroll(target.data, extent);
   expect_no_access(target.remote());
   EXPECT_TRUE(target.is_clear());
 }
 
 TEST_F(TransferErrors, RemoteKeyOfAnotherZone) {
-  const Buffer target = server_side.buffer(size, all_rights, server_side.zone());
+  const Buffer target = server_side.buffer(extent, all_rights, server_side.zone());
   expect_no_access(target.remote());
   EXPECT_TRUE(target.is_clear());
 }
 
 TEST_F(TransferErrors, RemoteAccessOutOfBounds) {
-  const Buffer arena = server_side.buffer(3 * size);
-  DAT_RMR_TRIPLET remote = server_side.enroll(arena.data + size, size).remote();
+  const Buffer arena = server_side.buffer(3 * extent);
+  DAT_RMR_TRIPLET remote = server_side.enroll(arena.data + extent, extent).remote();
   remote.virtual_address += 1;
   expect_no_access(remote);
   for (const DAT_VADDR address : {remote.virtual_address - 2, ~DAT_VADDR{0} - 10}) {
     remote.virtual_address = address;
     expect_fatal([&] { return client.write(source, remote, 1); }, DAT_DTO_ERR_REMOTE_ACCESS);
   }
-  EXPECT_TRUE(arena.first(size).is_clear());
-  EXPECT_TRUE(arena.from(2 * size).is_clear());
+  EXPECT_TRUE(arena.first(extent).is_clear());
+  EXPECT_TRUE(arena.from(2 * extent).is_clear());
 }
 
 TEST_F(TransferErrors, RemoteAccessWithoutTheRight) {
-  const Buffer closed = server_side.buffer(size, local_rights);
-  const Buffer readable = server_side.buffer(size, local_rights | DAT_MEM_PRIV_REMOTE_READ_FLAG);
-  const Buffer writable = server_side.buffer(size, local_rights | DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
+  const Buffer closed = server_side.buffer(extent, local_rights);
+  const Buffer readable = server_side.buffer(extent, local_rights | DAT_MEM_PRIV_REMOTE_READ_FLAG);
+  const Buffer writable = server_side.buffer(extent, local_rights | DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
   writable.fill(2);
   expect_no_access(closed.remote());
   expect_fatal([&] { return client.write(source, readable.remote(), 1); }, DAT_DTO_ERR_REMOTE_ACCESS);
@@ -272,7 +272,7 @@ TEST_F(TransferErrors, MemoryUnmappedWhileRegisteredHarmsNobody) {
     return buffer;
   };
   const Buffer remote = vanished(server_side);
-  const Buffer local = vanished(client_side).first(size);
+  const Buffer local = vanished(client_side).first(extent);
   const std::array<std::function<DAT_RETURN()>, 7> posts{
       [&] { return client.write(source, remote.remote(), 1); },
       [&] { return client.read(sink, remote.remote(), 1); },

@@ -11,9 +11,9 @@ namespace dapple::test {
 namespace {
 
 // Both sides of the sizes at which transports change their method.
-constexpr std::array<size_t, 18> sizes{1,  7,   8,    9,    40,   41,    56,    57,    64,
-                                       65, 255, 1024, 4096, 4097, 16385, 65536, 65543, 300001};
-constexpr size_t largest = sizes.back();
+constexpr std::array<size_t, 18> boundary_sizes{1,  7,   8,    9,    40,   41,    56,    57,    64,
+                                                65, 255, 1024, 4096, 4097, 16385, 65536, 65543, 300001};
+constexpr size_t largest_size = boundary_sizes.back();
 
 DAT_DTO_COMPLETION_EVENT_DATA transfer(const DAT_EVENT& event) {
   EXPECT_EQ(event.event_number, DAT_DTO_COMPLETION_EVENT);
@@ -47,9 +47,9 @@ class Transfer : public testing::Test, public Pair {
 };
 
 TEST_F(Transfer, SendsOfEverySize) {
-  const Buffer source = client_side.buffer(largest + 64);
-  const Buffer sink = server_side.buffer(largest + 64);
-  for (const size_t size : sizes) {
+  const Buffer source = client_side.buffer(largest_size + 64);
+  const Buffer sink = server_side.buffer(largest_size + 64);
+  for (const size_t size : boundary_sizes) {
     SCOPED_TRACE(size);
     source.slice(5, size).fill(size);
     ok(server.receive(sink.from(3), size));
@@ -63,9 +63,9 @@ TEST_F(Transfer, SendsOfEverySize) {
 }
 
 TEST_F(Transfer, SendsOfEverySizeToAReceiverThatPolls) {
-  const Buffer source = server_side.buffer(largest);
-  const Buffer sink = client_side.buffer(largest + 64);
-  for (const size_t size : sizes) {
+  const Buffer source = server_side.buffer(largest_size);
+  const Buffer sink = client_side.buffer(largest_size + 64);
+  for (const size_t size : boundary_sizes) {
     SCOPED_TRACE(size);
     source.first(size).fill(size);
     ok(client.receive(sink.slice(3, size), size));
@@ -80,11 +80,11 @@ TEST_F(Transfer, SendsOfEverySizeToAReceiverThatPolls) {
 }
 
 TEST_F(Transfer, WritesAndReadsOfEverySize) {
-  const Buffer source = client_side.buffer(largest + 64);
-  const Buffer target = server_side.buffer(largest + 64);
-  const Buffer sink = client_side.buffer(largest + 64);
+  const Buffer source = client_side.buffer(largest_size + 64);
+  const Buffer target = server_side.buffer(largest_size + 64);
+  const Buffer sink = client_side.buffer(largest_size + 64);
   ok(server.receive(Buffer{}, 0));
-  for (const size_t size : sizes) {
+  for (const size_t size : boundary_sizes) {
     SCOPED_TRACE(size);
     source.slice(5, size).fill(size);
     ok(client.write(source.slice(5, size), target.slice(3, size).remote(), 1));

@@ -14,6 +14,7 @@
 namespace dapple::test12 {
 
 inline constexpr DAT_TIMEOUT patience = 30'000'000;
+inline constexpr DAT_COMPLETION_FLAGS plain = DAT_COMPLETION_DEFAULT_FLAG;
 
 char* adapter_name();
 

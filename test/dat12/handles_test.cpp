@@ -11,8 +11,6 @@ extern "C" DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE ia, DAT_IA_HANDLE* result
 namespace dapple::test12 {
 namespace {
 
-constexpr DAT_COMPLETION_FLAGS plain = DAT_COMPLETION_DEFAULT_FLAG;
-
 // One live object of every type.
 struct Objects : Side {
   Objects() {

@@ -12,8 +12,6 @@
 namespace dapple::test12 {
 namespace {
 
-constexpr DAT_COMPLETION_FLAGS plain = DAT_COMPLETION_DEFAULT_FLAG;
-
 template <class Condition>
 void eventually(Condition&& condition) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds{patience};

@@ -1,6 +1,3 @@
-if(NOT TARGET datperf)
-  return()
-endif()
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 dapple_add_test_program(datperf-timing-test timing_test.cpp LIBRARIES tool_timing)

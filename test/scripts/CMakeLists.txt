@@ -9,17 +9,15 @@ if(TARGET dapple-verbs)
   list(APPEND stock_places cma)
 endif()
 
-if(TARGET dapple-conformance)
-  # An ordinary user's namespace has no second user, so that test runs outside.
-  set(two_users SharedMemoryOnly.AnotherUserCannotConnect)
-  dapple_add_test(conformance COMMAND dapple-conformance --gtest_filter=-${two_users}
-    ON ${host_places} ISOLATED LABELS sanitize TIMEOUT 600)
-  dapple_add_test(conformance.two-users COMMAND dapple-conformance --gtest_filter=${two_users} ON shm-direct)
-  if(TARGET dapple-verbs)
-    # No host on the guest's network has that address.
-    dapple_add_test(conformance COMMAND dapple-conformance ON cma scm TIMEOUT 900
-      ENVIRONMENT DAPPLE_TEST_UNREACHABLE=192.0.2.77)
-  endif()
+# An ordinary user's namespace has no second user, so that test runs outside.
+set(two_users SharedMemoryOnly.AnotherUserCannotConnect)
+dapple_add_test(conformance COMMAND dapple-conformance --gtest_filter=-${two_users}
+  ON ${host_places} ISOLATED LABELS sanitize TIMEOUT 600)
+dapple_add_test(conformance.two-users COMMAND dapple-conformance --gtest_filter=${two_users} ON shm-direct)
+if(TARGET dapple-verbs)
+  # No host on the guest's network has that address.
+  dapple_add_test(conformance COMMAND dapple-conformance ON cma scm TIMEOUT 900
+    ENVIRONMENT DAPPLE_TEST_UNREACHABLE=192.0.2.77)
 endif()
 
 # Only the socket connection manager has datagram endpoints, whose cases end in -ud.

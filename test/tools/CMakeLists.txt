@@ -1,7 +1,3 @@
-if(NOT TARGET dtest)
-  return()
-endif()
-
 add_library(corrupter MODULE corrupter.cpp)
 target_link_libraries(corrupter PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(corrupter PROPERTIES CXX_VISIBILITY_PRESET default
@@ -16,7 +12,6 @@ set(mixed "^dtest-(wait|large|one-way|write-|data-check)|^dapltest-(quit|send|wr
 dapple_add_test(tools.stock-server COMMAND ${pairing} /usr/bin bin "${mixed}" ON shm-direct ISOLATED)
 dapple_add_test(tools.stock-client COMMAND ${pairing} bin /usr/bin "${mixed}" ON shm-direct ISOLATED)
 
-add_dependencies(sanitize-tests dtest dapltest)
 dapple_add_test(tools.usage COMMAND ${check} usage LABELS sanitize)
 dapple_add_test(tools.loopback COMMAND ${check} loopback ON shm-direct shm-staged LABELS sanitize)
 dapple_add_test(tools.alone COMMAND ${check} alone ON shm-direct ISOLATED LABELS sanitize)
