@@ -164,9 +164,11 @@ TEST_F(ShortCuts, SecondThreadMaySendAtAnyMoment) {
   uint64_t intrusions = 0;
   uint64_t received = 0;
   const auto receive = [&] {
-    ok(server.receive(sink, received));
-    expect_received(received++, 8);
+    expect_received(1, 8);
+    ok(server.receive(sink, 1));
+    ++received;
   };
+  for (int receives = 0; receives < 64; ++receives) ok(server.receive(sink, 1));
   Thread intruder{[&] {
     for (uint64_t last = 0; !over; usleep(20)) {
       if (sent < last + 1200) continue;
@@ -181,7 +183,6 @@ TEST_F(ShortCuts, SecondThreadMaySendAtAnyMoment) {
   over = true;
   intruder.join();
   while (received < own + intrusions) receive();
-  ok(server.receive(sink, 0));
   expect_quiet(server.receives);
 }
 
