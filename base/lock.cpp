@@ -1,6 +1,13 @@
 #include "base/lock.h"
 
 namespace dapple {
+namespace {
+
+__attribute__((tls_model("initial-exec"))) constinit thread_local bool declines_bias = false;
+
+}  // namespace
+
+void Lock::decline_bias_in_this_thread() noexcept { declines_bias = true; }
 
 [[gnu::noinline]] void Lock::lock_shared_flag() noexcept {
   // Long enough to pay for the revocation that may follow.
@@ -25,7 +32,7 @@ namespace dapple {
   last_thread_ = thread;
   if (streak_ == streak_for_bias) {
     streak_ = 0;
-    if ((usual == nullptr || usual == self) && remote_fence::available()) {
+    if ((usual == nullptr || usual == self) && !declines_bias && remote_fence::available()) {
       usual_thread_.store(self, std::memory_order_relaxed);
       biased_.store(true, std::memory_order_relaxed);
     }

@@ -41,6 +41,9 @@ class Lock {
   }
   void unlock_by_bias() noexcept { entered_.store(false, std::memory_order_release); }
 
+  // For the library's own threads, which must not take a lock's one bias from the client.
+  static void decline_bias_in_this_thread() noexcept;
+
  private:
   DAPPLE_EXPORT void lock_shared_flag() noexcept;
 

@@ -79,16 +79,19 @@ inline void store_tail(std::byte* to, const std::byte* from, size_t length) noex
       });
 }
 
-// A quick way for a short transfer, in ascending order. It declines unless everything is aligned.
-__attribute__((no_sanitize("thread"))) inline bool copy_whole_words(std::byte* to, const std::byte* from,
-                                                                    size_t length) noexcept {
-  using Word = __attribute__((may_alias)) uint64_t;
-  if ((address_of(to) | address_of(from) | length) % sizeof(Word) != 0) return false;
-  for (size_t done = 0; done != length; done += sizeof(Word)) {
+// For a few dozen bytes, without a call. Each is stored once, in ascending order.
+__attribute__((no_sanitize("thread"))) inline void copy_short(std::byte* to, const std::byte* from,
+                                                              size_t length) noexcept {
+  using Word = __attribute__((aligned(1), may_alias)) uint64_t;
+  size_t done = 0;
+  for (; length - done >= sizeof(Word); done += sizeof(Word)) {
     order_fence();
     *reinterpret_cast<volatile Word*>(to + done) = *reinterpret_cast<const Word*>(from + done);
   }
-  return true;
+  for (; done != length; ++done) {
+    order_fence();
+    static_cast<volatile std::byte*>(to)[done] = from[done];
+  }
 }
 
 // Fetch-and-add, or else compare-and-swap, on an aligned word. Returns the old value.

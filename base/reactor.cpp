@@ -11,6 +11,8 @@
 #include <csignal>
 #include <span>
 
+#include "base/lock.h"
+
 namespace dapple {
 namespace {
 
@@ -120,6 +122,7 @@ Reactor::Reactor(std::mutex& adapter_mutex)
 
 void Reactor::start() {
   const auto body = [](void* self) -> void* {
+    Lock::decline_bias_in_this_thread();
     ask_for_short_slices();
     static_cast<Reactor*>(self)->run();
     return nullptr;

@@ -70,7 +70,7 @@ void Evd::set_capacity(uint32_t capacity) noexcept {
 
 void Evd::push(const Event& event, bool notifying) noexcept {
   next_slot() = event;
-  announce(notifying);
+  announce([&] { return notifying; });
 }
 
 void Evd::push_connection_event(const Event& event) noexcept {
@@ -100,6 +100,15 @@ DAT_RETURN Evd::post_software_event(void* pointer) noexcept {
 
 void Evd::take(DAT_EVENT& event) noexcept {
   const Event& stored = ring_[0];
+  take_completion(event);
+  if (stored.number != DAT_DTO_COMPLETION_EVENT) [[unlikely]]
+    complete(stored, event);
+}
+
+// Of any other event, this takes only the beginning. The slot is not reused while the lock is held.
+inline void Evd::take_completion(DAT_EVENT& event) noexcept {
+  const Event& stored = ring_[0];
+  ring_.pop();
   event.event_number = static_cast<DAT_EVENT_NUMBER>(stored.number);
   event.evd_handle = handle();
   // Volatile keeps these from being merged into wider loads: see Event.
@@ -110,9 +119,6 @@ void Evd::take(DAT_EVENT& event) noexcept {
     const uint64_t word = from[index];
     std::memcpy(to + index * sizeof word, &word, sizeof word);
   }
-  if (stored.number != DAT_DTO_COMPLETION_EVENT) [[unlikely]]
-    complete(stored, event);
-  ring_.pop();
   IdlePolling::worked();
 }
 
@@ -132,6 +138,13 @@ void Evd::take(DAT_EVENT& event) noexcept {
       find_cell(connection.ep_handle, DAT_HANDLE_TYPE_EP) == nullptr) {
     connection = {connection.ep_handle, 0, nullptr};
   }
+}
+
+inline bool Evd::dequeue_waiting_completion(DAT_EVENT& event) noexcept {
+  if (ring_.size() == 0 || has_waiter() || ring_[0].number != DAT_DTO_COMPLETION_EVENT) return false;
+  ++counters_.dequeued;
+  take_completion(event);
+  return true;
 }
 
 DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
@@ -340,6 +353,8 @@ DAT_RETURN api::evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT* event) {
 
 namespace {
 
+Evd& evd_in(const Cell& cell) { return *static_cast<Evd*>(cell.object.load(std::memory_order_relaxed)); }
+
 [[gnu::noinline]] DAT_RETURN dequeue_in_general(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
   DAT_RETURN result = DAT_SUCCESS;
   {
@@ -354,6 +369,14 @@ namespace {
   return result;
 }
 
+// Releases the lock.
+[[gnu::flatten, gnu::noinline]] DAT_RETURN dequeue_by_bias(Cell& cell, DAT_EVENT& event) noexcept {
+  const DAT_RETURN result = holds(cell, Evd::type) ? evd_in(cell).dequeue(event) : invalid_handle(Evd::role);
+  cell.lock.unlock_by_bias();
+  if (result != DAT_SUCCESS) IdlePolling::found_nothing();
+  return result;
+}
+
 }  // namespace
 
 // First the case of the EVD's usual thread. The cell of any other object, dead or alive, may be locked too.
@@ -361,14 +384,11 @@ namespace {
   Cell* cell = cell_at(handle);
   if (cell == nullptr || event == nullptr || !cell->lock.try_lock_by_bias()) [[unlikely]]
     return dequeue_in_general(handle, event);
-  if (!holds(*cell, Evd::type)) [[unlikely]] {
-    cell->lock.unlock_by_bias();
-    return invalid_handle(Evd::role);
+  if (!holds(*cell, Evd::type) || !evd_in(*cell).dequeue_waiting_completion(*event)) {
+    return dequeue_by_bias(*cell, *event);
   }
-  const DAT_RETURN result = static_cast<Evd*>(cell->object.load(std::memory_order_relaxed))->dequeue(*event);
   cell->lock.unlock_by_bias();
-  if (result != DAT_SUCCESS) IdlePolling::found_nothing();
-  return result;
+  return DAT_SUCCESS;
 }
 
 }  // namespace dapple

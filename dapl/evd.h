@@ -37,8 +37,9 @@ class Evd final : public Object {
   Event& next_slot() noexcept { return has_free_slot() ? free_slot() : slot_after_growing(); }
   [[nodiscard]] bool has_free_slot() const noexcept { return !ring_.full(); }
   Event& free_slot() noexcept { return ring_.append(); }
-  void announce(bool notifying) noexcept {
-    if (listened_to_ && notifying) [[unlikely]]
+  template <class Predicate>
+  void announce(Predicate notifying) noexcept {
+    if (listened_to_ && notifying()) [[unlikely]]
       notify();
   }
   void push(const Event& event, bool notifying) noexcept;
@@ -46,6 +47,8 @@ class Evd final : public Object {
   void push_connection_event(const Event& event) noexcept;
 
   DAT_RETURN dequeue(DAT_EVENT& event) noexcept;
+  // The commonest case of that, which makes no call. Defined beside its caller.
+  inline bool dequeue_waiting_completion(DAT_EVENT& event) noexcept;
   // Releases the lock while it spins or sleeps.
   DAT_RETURN wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                   DAT_EVENT& event, DAT_COUNT& left);
@@ -79,6 +82,7 @@ class Evd final : public Object {
   Event& slot_after_growing() noexcept;
   void notify() noexcept;
   void take(DAT_EVENT& event) noexcept;
+  inline void take_completion(DAT_EVENT& event) noexcept;
   void complete(const Event& stored, DAT_EVENT& event) const noexcept;
   void set_capacity(uint32_t capacity) noexcept;
   void update_listeners() noexcept;

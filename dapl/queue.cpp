@@ -182,7 +182,8 @@ void WorkQueue::finish_receive(Arrival arrival) noexcept {
   self.counters_[static_cast<size_t>(Op::send)].add(arrival.length);
   const Work& work = oldest();
   self.retire_oldest();
-  self.report(work.cookie, arrival.length, DAT_DTO_RECEIVE, self.notifies(work, arrival.solicited));
+  self.report(work.cookie, arrival.length, DAT_DTO_RECEIVE);
+  self.evd_->announce([&] { return self.notifies(work, arrival.solicited); });
 }
 
 [[gnu::noinline]] void Queue::finish_unusual_request() noexcept { finish(DAT_DTO_SUCCESS, {}); }

@@ -27,7 +27,7 @@ inline Segment read_segment(const volatile Segment& given) noexcept {
 }
 
 inline void set_only_segment(Work& work, const Segment& segment) noexcept {
-  *reinterpret_cast<Segment*>(&work + 1) = segment;
+  *reinterpret_cast<Segment*>(&work + 1) = read_segment(segment);
   work.segment_count = 1;
   work.length = segment.segment_length;
 }
@@ -99,7 +99,7 @@ class Queue final : public WorkQueue {
     return work;
   }
   // `op` is the work's own, repeated so that it can be a constant.
-  void start(Op op, const Work& work) noexcept {
+  [[gnu::always_inline]] void start(Op op, const Work& work) noexcept {
     ++posted_;
     counters_[static_cast<size_t>(op)].add(work.length);
     if (link_ == nullptr) [[unlikely]]
@@ -149,14 +149,13 @@ class Queue final : public WorkQueue {
     if (++finished_ == posted_) origin_ = finished_;
   }
   // These two are for plain successes, when the EVD has a free slot.
-  void report(uint64_t cookie, uint32_t length, DAT_DTOS operation, bool notifying) noexcept {
+  void report(uint64_t cookie, uint32_t length, DAT_DTOS operation) noexcept {
     evd_->free_slot().set_completion(ep_handle_, cookie, DAT_DTO_SUCCESS, length, operation, 0);
-    evd_->announce(notifying);
   }
   void report_request(Op op, uint64_t cookie, uint32_t flags, uint32_t length) noexcept {
     if ((flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0) return IdlePolling::worked();
-    report(cookie, length, op == Op::send ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE,
-           (flags & DAT_COMPLETION_UNSIGNALLED_FLAG) == 0);
+    report(cookie, length, op == Op::send ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE);
+    evd_->announce([&] { return (flags & DAT_COMPLETION_UNSIGNALLED_FLAG) == 0; });
   }
   void finish_unusual_request() noexcept;
   void finish_unusual_receive(Arrival arrival) noexcept;

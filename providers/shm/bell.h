@@ -24,9 +24,11 @@ class Bell {
 
   // Call after publishing something. If it is not `urgent`, it can wait for an absent consumer's next poll.
   // Returns false if the peer has closed, in which case it may never see what was published.
-  bool ring(bool urgent = true) noexcept {
+  bool ring(bool urgent = true) noexcept { return is_needless() || ring_with_fence(urgent); }
+  // The first half of that.
+  [[nodiscard]] bool is_needless() const noexcept {
     compiler_fence();  // Pairs with the remote fence in Half::stop_streaming.
-    return interest_.load(std::memory_order_relaxed) == streaming || ring_with_fence(urgent);
+    return interest_.load(std::memory_order_relaxed) == streaming;
   }
 
  private:

@@ -9,6 +9,7 @@
 
 #include "base/memory.h"
 #include "providers/shm/keys.h"
+#include "providers/shm/tuning.h"
 
 namespace dapple::shm {
 
@@ -30,6 +31,14 @@ enum class Probe {
   if (!seems_accessible(range.address, length, for_writing)) return false;
   if (!exercised) range.entry->rights.fetch_or(use, std::memory_order_relaxed);
   return true;
+}
+
+// To or from the bulk ring. On lines that the peer holds, the string instruction that the C library uses for
+// longer copies is slow to start.
+inline void copy_in_steps(std::byte* to, const std::byte* from, size_t length) noexcept {
+  const size_t step = length <= tuning::largest_stepped_copy ? tuning::copy_step : length;
+  for (size_t done = 0; done < length; done += step)
+    copy_bytes(to + done, from + done, std::min(step, length - done));
 }
 
 class Buffers {
@@ -73,7 +82,7 @@ class Buffers {
 
   void gather(size_t offset, size_t length, std::byte* to) const noexcept {
     for_each_piece(offset, length, [&](const std::byte* piece, size_t size) {
-      copy_bytes(to, piece, size);
+      copy_in_steps(to, piece, size);
       to += size;
     });
   }
@@ -81,7 +90,7 @@ class Buffers {
   void scatter(size_t offset, size_t length, const std::byte* from, bool ends_transfer) const noexcept {
     const size_t body = ends_transfer ? length - std::min(length, tail_size) : length;
     for_each_piece(offset, body, [&](std::byte* piece, size_t size) {
-      copy_bytes(piece, from, size);
+      copy_in_steps(piece, from, size);
       from += size;
     });
     for_each_piece(offset + body, length - body, [&](std::byte* piece, size_t size) {

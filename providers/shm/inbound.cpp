@@ -51,11 +51,12 @@ void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
 
 inline void Inbound::describe(const Work& work) noexcept {
   Descriptor& descriptor = lane_.descriptor(credit_.receives);
-  descriptor.length.store(work.length, std::memory_order_relaxed);
+  const Segment& first = *work.segments().data();
   uint32_t usable = work.length;
-  if (work.segment_count == 1 && can_fill(own_, work.segments()[0])) [[likely]] {
-    descriptor.address.store(work.segments()[0].virtual_address, std::memory_order_relaxed);
-    descriptor.key.store(work.segments()[0].lmr_context, std::memory_order_relaxed);
+  descriptor.length.store(usable, std::memory_order_relaxed);
+  if (work.segment_count == 1 && can_fill(own_, first)) [[likely]] {
+    descriptor.address.store(first.virtual_address, std::memory_order_relaxed);
+    descriptor.key.store(first.lmr_context, std::memory_order_relaxed);
   } else {
     descriptor.key.store(0, std::memory_order_relaxed);
     if (!can_fill_all(own_, work)) usable = 0;
@@ -72,15 +73,20 @@ inline void Inbound::announce_credit() noexcept {
 
 // Receives beyond the window are published as earlier ones are used.
 void Inbound::publish_newest(const Work& work) noexcept {
-  if (queue_.outstanding() != published() + 1 || published() == descriptor_count) return publish_waiting();
+  if (published() != descriptor_count) publish_within_window(work);
+}
+
+[[gnu::flatten, gnu::noinline]] void Inbound::publish_within_window(const Work& work) noexcept {
+  if (queue_.outstanding() != published() + 1) return publish_waiting();
   describe(work);
   announce_credit();
 }
 
-[[gnu::noinline]] void Inbound::publish_waiting() noexcept {
+[[gnu::flatten, gnu::noinline]] void Inbound::publish_waiting() noexcept {
   const uint32_t window = std::min(queue_.outstanding(), descriptor_count);
   if (shared_ != nullptr || published() >= window) return;
-  while (published() < window) describe(queue_[queue_.finished() + published()]);
+  const Sequence end = queue_.finished() + window;
+  for (Sequence next = queue_.finished() + published(); next != end; ++next) describe(queue_[next]);
   announce_credit();
 }
 
@@ -91,17 +97,38 @@ inline bool Inbound::has_slot(Header& header) const noexcept {
   return header.serial == static_cast<uint16_t>(consumed_ + 1);
 }
 
-bool Inbound::poll() noexcept {
-  Header header{};
-  return has_slot(header) && (deliver_small_send(header) || serve(tuning::poll_batch));
+inline void Inbound::take_credit(const Slot& slot) noexcept {
+  credits_.received.store(slot.credit.load(std::memory_order_relaxed), std::memory_order_release);
 }
 
-// The common case on its own. It leaves the next slot alone: looking would cost a cache miss.
-[[gnu::flatten, gnu::noinline]] bool Inbound::deliver_small_send(Header header) noexcept {
-  if (header.kind != Kind::small_send || header.length > small_send_size || !serving_ || published() == 0 ||
-      message_offset_ != 0 || shared_ != nullptr || !is_polled()) [[unlikely]] {
+bool Inbound::poll() noexcept {
+  Header header{};
+  in_a_run_ = has_slot(header) && (deliver_small_sends(header) || serve(tuning::poll_batch));
+  return in_a_run_;
+}
+
+// The common case on its own. After a lone message, looking at the next slot would cost a cache miss. In a
+// run, the sender is told of a whole batch at once, as it may be reading those lines.
+[[gnu::flatten, gnu::noinline]] bool Inbound::deliver_small_sends(Header header) noexcept {
+  if (!serving_ || message_offset_ != 0 || shared_ != nullptr || !is_polled() || !deliver_small_send(header))
+      [[unlikely]] {
     return false;
   }
+  if (in_a_run_) {
+    uint32_t count = 1;
+    while (count < tuning::poll_batch && has_slot(header) && deliver_small_send(header)) ++count;
+  }
+  take_credit(lane_.slot(consumed_ - 1));
+  consume_slot();
+  count_exchange();
+  if (queue_.outstanding() != published()) publish_waiting();
+  return true;
+}
+
+inline bool Inbound::deliver_small_send(Header header) noexcept {
+  const Slot& slot = lane_.slot(consumed_);
+  if (header.kind != Kind::small_send || header.length > small_send_size || published() == 0) [[unlikely]]
+    return false;
   const Work& receive = queue_.oldest();
   const Segment& first = *receive.segments().data();
   if (receive.segment_count == 0 || header.length > first.segment_length) [[unlikely]]
@@ -111,16 +138,14 @@ bool Inbound::poll() noexcept {
   if (!buffer) [[unlikely]]
     return false;
 
-  const Slot& slot = lane_.slot(consumed_);
-  if (!copy_whole_words(at_address(buffer.address), slot.payload.data(), header.length)) {
+  ++consumed_;
+  // Clients poll the last word, which must not be seen in part.
+  if ((buffer.address | header.length) % tail_size == 0) [[likely]] {
+    copy_short(at_address(buffer.address), slot.payload.data(), header.length);
+  } else {
     copy_tail_last(at_address(buffer.address), slot.payload.data(), header.length);
   }
-  credits_.received.store(slot.credit.load(std::memory_order_relaxed), std::memory_order_release);
   finish_receive({Op::send, header.solicited != 0, header.length, 0});
-  ++consumed_;
-  consume_slot();
-  count_exchange();
-  if (queue_.outstanding() != published()) publish_waiting();
   return true;
 }
 
@@ -131,7 +156,7 @@ bool Inbound::poll() noexcept {
   Header header{};
   while (serving_ && consumed_ - before < most_slots && has_slot(header)) {
     Slot& slot = lane_.slot(consumed_);
-    credits_.received.store(slot.credit.load(std::memory_order_relaxed), std::memory_order_release);
+    take_credit(slot);
     const Served served = header.kind == Kind::small_send  ? serve_small_send(slot, header)
                           : header.kind == Kind::fragment  ? serve_fragment(slot, header)
                           : header.kind == Kind::placement ? serve_placement(slot, header)

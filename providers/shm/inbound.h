@@ -26,8 +26,10 @@ class Inbound final : public Half {
   enum class Served { slot, not_yet, failed };
 
   [[nodiscard]] bool has_slot(Header& header) const noexcept;
+  bool deliver_small_sends(Header header) noexcept;
   bool deliver_small_send(Header header) noexcept;
   bool serve(uint32_t most_slots) noexcept;
+  void take_credit(const Slot& slot) noexcept;
   void consume_slot() noexcept;
   Served serve_small_send(const Slot& slot, Header header) noexcept;
   Served serve_fragment(const Slot& slot, Header header) noexcept;
@@ -45,6 +47,7 @@ class Inbound final : public Half {
   Served corrupt(const char* what) noexcept;
   [[nodiscard]] Probe probe_for(uint32_t length) const noexcept;
   [[nodiscard]] uint32_t published() const noexcept { return credit_.receives - receives_used_; }
+  void publish_within_window(const Work& work) noexcept;
   void publish_waiting() noexcept;
   void describe(const Work& work) noexcept;
   void announce_credit() noexcept;
@@ -59,7 +62,8 @@ class Inbound final : public Half {
   uint32_t receives_used_ = 0;
   uint32_t message_offset_ = 0;  // Of the next fragment.
   bool serving_ = false;
-  bool pulled_ = false;  // The second part of the current placement is in place.
+  bool in_a_run_ = false;  // The last poll found something too.
+  bool pulled_ = false;    // The second part of the current placement is in place.
   Bell bell_;
 
   LinkOwner& owner_;

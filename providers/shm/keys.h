@@ -49,7 +49,8 @@ inline KeyEntry& entry_for(AdapterSegment& adapter, uint32_t key) noexcept {
   const uint32_t only_link = range.entry->only_link.load(std::memory_order_relaxed);
   order_fence();  // Pairs with the one in KeyTable::publish.
   const bool unchanged = range.entry->key.load(std::memory_order_relaxed) == key && key != 0;
-  return unchanged && (only_link == 0 || only_link == scope.link) ? range : Granted{};
+  if (!unchanged || (only_link != 0 && only_link != scope.link)) return {};
+  return {range.entry, key, range.address};  // Copying it whole would defeat store forwarding.
 }
 
 }  // namespace dapple::shm

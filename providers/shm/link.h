@@ -33,7 +33,7 @@ class ShmLink final : public Link, public OwnsItsLines {
     return outbound_.write_at_once(data, target);
   }
   void start_request(const Work& work) noexcept override { outbound_.start(work); }
-  [[gnu::flatten]] void start_receive(const Work& work) noexcept override { inbound_.publish_newest(work); }
+  void start_receive(const Work& work) noexcept override { inbound_.publish_newest(work); }
   void halt() noexcept override;
   [[nodiscard]] uint16_t local_port() const noexcept override { return port_of(scope_.link); }
 

@@ -48,6 +48,8 @@ class Outbound final : public Half {
     bool finishes_work;
   };
 
+  bool send_once_there_is_room(const Segment& data, bool solicited) noexcept;
+  bool ring_for_send() noexcept;
   void keep_payload(const Work& work) noexcept;
   bool advance() noexcept;
   void reap() noexcept;
@@ -65,6 +67,7 @@ class Outbound final : public Half {
   Step stop() noexcept;
 
   [[nodiscard]] bool is_oldest() const noexcept { return started_ == queue_.finished(); }
+  [[nodiscard]] bool receive_is_known_to_hold(uint32_t length) const noexcept;
   [[nodiscard]] bool receive_surely_holds(uint32_t length) noexcept;
   [[nodiscard]] bool may_bypass_ring() noexcept;
   [[nodiscard]] bool has_free_slot() noexcept;
@@ -87,6 +90,7 @@ class Outbound final : public Half {
   uint32_t flights_reaped_ = 0;
   uint32_t flights_sent_ = 0;
   uint32_t nudged_at_ = 0;
+  uint64_t mapping_shift_ = 0;  // From the peer's address to ours, for the last word that was stored.
 
   Peer* peer_ = nullptr;
   LinkOwner& owner_;

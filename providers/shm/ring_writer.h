@@ -41,14 +41,14 @@ class RingWriter {
 
   void publish(Kind kind, uint32_t length, bool solicited) noexcept {
     Slot& slot = next_slot();
+    const uint32_t sent = ++sent_;
+    const uint32_t ahead = sent + tuning::slots_prefetched;
+    const Slot* coming = ahead - consumed_ < slot_count ? &lane_.slot(ahead) : nullptr;
     slot.credit.store(credits_.to_send.load(std::memory_order_acquire), std::memory_order_relaxed);
-    ++sent_;
     slot.header.store(
-        to_word(Header{static_cast<uint16_t>(sent_), kind, static_cast<uint8_t>(solicited), length}),
+        to_word(Header{static_cast<uint16_t>(sent), kind, static_cast<uint8_t>(solicited), length}),
         std::memory_order_release);
-    if (sent_ + tuning::slots_prefetched - consumed_ < slot_count) {
-      prefetch_for_write(&lane_.slot(sent_ + tuning::slots_prefetched));
-    }
+    if (coming != nullptr) prefetch_for_write(coming);
   }
 
   // ---- Bulk ----
@@ -61,6 +61,14 @@ class RingWriter {
     if (start + size - bulk_released_ > bulk_size) return std::nullopt;
     bulk_end_ = start + size;
     return start % bulk_size;
+  }
+  // Takes back the lines that another `length` bytes would use, while this side has nothing else to do.
+  void prepare_bulk(uint32_t length) const noexcept {
+    const uint32_t to_wrap = bulk_size - bulk_end_ % bulk_size;
+    const uint32_t start = bulk_end_ + (length > to_wrap ? to_wrap : 0);
+    for (uint32_t offset = 0; offset < length; offset += cache_line) {
+      prefetch_for_write(lane_.bulk + start % bulk_size + offset);
+    }
   }
   [[nodiscard]] uint32_t bulk_end() const noexcept { return bulk_end_; }
   void release_bulk(uint32_t end) noexcept { bulk_released_ = end; }

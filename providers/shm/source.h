@@ -28,6 +28,7 @@ class Half : public Interface {
   ~Half() override;
 
   [[nodiscard]] bool is_awaited() const noexcept { return awaited_; }
+  [[nodiscard]] bool is_streaming() const noexcept { return streaming_; }
   [[nodiscard]] bool is_polled() const noexcept;
   // After turning it on, look once more: the peer may just have missed the change.
   void set_awaited(bool wanted) noexcept;

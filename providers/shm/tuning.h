@@ -8,14 +8,19 @@ namespace dapple::shm::tuning {
 // From this size a send goes straight to its buffer, even if the receiver would copy it out of the ring.
 inline constexpr uint32_t smallest_direct_send = 128 * 1024;
 // A staged transfer is cut up, so that the target copies one fragment out while the next goes in.
-inline constexpr uint32_t smallest_fragment = 2048;
+inline constexpr uint32_t smallest_fragment = 4096;
 inline constexpr uint32_t largest_fragment = 32 * 1024;
+// After a message of up to this size, the sender fetches the lines for another like it.
+inline constexpr uint32_t largest_prepared = 16 * 1024;
+inline constexpr uint32_t largest_stepped_copy = 8192;
+inline constexpr uint32_t copy_step = 2048;
 // Up to this size, a polled message is not worth a system call to see whether its buffer is still mapped.
 inline constexpr uint32_t largest_unprobed = 64 * 1024;
 
-inline constexpr uint32_t poll_batch = 16;
+inline constexpr uint32_t poll_batch = 32;
 inline constexpr uint32_t slots_prefetched = 4;
 inline constexpr unsigned placement_spins = 64;
 inline constexpr unsigned ordering_spins = 64;
+inline constexpr unsigned room_spins = 128;
 
 }  // namespace dapple::shm::tuning
