@@ -166,7 +166,8 @@ std::vector<Entry> built_ins_beside(const File& file) {
 }
 
 // A host need not have the hardware for every built-in, so only one that someone asks for counts.
-bool is_healthy(const Survey& survey, bool named) {
+bool is_healthy(const Survey& survey) {
+  const bool named = survey.named;
   const auto is_sound = [&](const Entry& entry) {
     const bool wanted =
         named || entry.line != 0 || entry.name() == default_adapter || entry.name() == survey.redirect;
@@ -197,6 +198,7 @@ const char* Entry::status() const {
 
 Survey take_survey(const std::vector<std::string>& names) {
   Survey survey;
+  survey.named = !names.empty();
   if (const char* redirect = std::getenv("DAPPLE_IA")) survey.redirect = redirect;
   unsetenv("DAPPLE_IA");
   if (rlimit limit{}; getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
@@ -219,7 +221,7 @@ Survey take_survey(const std::vector<std::string>& names) {
     }
     for (Entry& entry : *entries) probe(entry, survey.locked_memory_limit);
   }
-  survey.healthy = is_healthy(survey, !names.empty());
+  survey.healthy = is_healthy(survey);
   return survey;
 }
 

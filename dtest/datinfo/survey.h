@@ -63,6 +63,7 @@ struct Survey {
   std::string redirect;  // DAPPLE_IA.
   std::vector<std::string> unknown_names;
   std::optional<uint64_t> locked_memory_limit;
+  bool named = false;  // Only the adapters that were asked for are here.
   bool healthy = true;
 };
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cinttypes>
 #include <cstdio>
 
@@ -45,6 +46,21 @@ void print_entry(const Entry& entry) {
   if (entry.details) print_details(*entry.details);
 }
 
+// The file that distributions ship has some sixty lines, among which the few that open are lost.
+void print_those_that_open(const Survey& survey) {
+  std::vector<std::string> names;
+  const auto collect = [&](const std::vector<Entry>& entries) {
+    for (const Entry& entry : entries) {
+      if (entry.details && std::ranges::count(names, entry.name()) == 0) names.push_back(entry.name());
+    }
+  };
+  for (const File& file : survey.files) collect(file.entries);
+  collect(survey.built_ins);
+  std::printf("Adapters that open:%s", names.empty() ? " none" : "");
+  for (const std::string& name : names) std::printf(" %s", name.c_str());
+  std::printf("\n");
+}
+
 }  // namespace
 
 void print_text(const Survey& survey, const std::optional<Transfer>& transfer) {
@@ -64,6 +80,7 @@ void print_text(const Survey& survey, const std::optional<Transfer>& transfer) {
   } else {
     std::printf("Locked memory: unlimited\n");
   }
+  if (!survey.named) print_those_that_open(survey);
   if (!survey.redirect.empty()) {
     std::printf("DAPPLE_IA is set: whatever name a program asks for, it gets %s.\n", survey.redirect.c_str());
   }
