@@ -7,7 +7,8 @@ dapple_add_test_program(dat12-test fixture.cpp handles_test.cpp misuse_test.cpp 
   LIBRARIES dat dat12-newer-side)
 target_compile_definitions(dat12-test PRIVATE ABI_TABLE="${PROJECT_SOURCE_DIR}/test/abi/dat-1.2-abi.tsv")
 
-dapple_add_test(dat12 COMMAND dat12-test ON shm-direct shm-staged ISOLATED LABELS sanitize)
+dapple_add_test(dat12 COMMAND dat12-test ON shm-direct ISOLATED LABELS sanitize)
+dapple_add_test(dat12 COMMAND dat12-test ON shm-staged ISOLATED LABELS sanitize cross)
 if(TARGET dapple-net)
   dapple_add_test(dat12 COMMAND dat12-test ON net ISOLATED LABELS sanitize)
 endif()

@@ -14,6 +14,13 @@ set(two_users SharedMemoryOnly.AnotherUserCannotConnect)
 dapple_add_test(conformance COMMAND dapple-conformance --gtest_filter=-${two_users}
   ON ${host_places} ISOLATED LABELS sanitize TIMEOUT 600)
 dapple_add_test(conformance.two-users COMMAND dapple-conformance --gtest_filter=${two_users} ON shm-direct)
+if(CMAKE_CROSSCOMPILING)
+  # qemu-user lacks seccomp, adds a thread and handlers, cannot start a thread after a fork, and does
+  # not follow an exec.
+  set(native_only ${two_users}:*.SmallPolledMessagesMakeNoSystemCall:Signals.TheLibraryInstalls*:Fork.*:Unloading.*)
+  dapple_add_test(conformance.emulated COMMAND dapple-conformance --gtest_filter=-${native_only}
+    ON shm-staged ISOLATED LABELS cross TIMEOUT 600)
+endif()
 if(TARGET dapple-verbs)
   # No host on the guest's network has that address.
   dapple_add_test(conformance COMMAND dapple-conformance ON cma scm TIMEOUT 900

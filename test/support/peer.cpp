@@ -20,6 +20,9 @@ namespace {
 
 constinit const Role* first_role = nullptr;
 
+// The command that runs a cross-compiled program. It is empty in a native build.
+const std::vector<std::string> emulator{DAPPLE_EMULATOR};
+
 std::string own_path() {
   std::array<char, PATH_MAX> path{};
   require(readlink("/proc/self/exe", path.data(), path.size() - 1) > 0, "the program can find itself");
@@ -103,6 +106,7 @@ Peer::Peer(const char* role, const PeerOptions& options, Where where) : Channel{
       }
     }
   }
+  command.insert(command.end(), emulator.begin(), emulator.end());
   command.insert(command.end(), {own_path(), role_option, role});
 
   std::array<int, 2> ends{};
