@@ -119,7 +119,7 @@ void Ia::device_failed(bool fatal) noexcept {
 }
 
 void Ia::shared_queue_low() noexcept {
-  for_each<Srq>([](Srq& srq) { srq.catch_up(); });
+  for_each<Srq>([](Srq& srq) { srq.take_over_watching(); });
 }
 
 namespace {

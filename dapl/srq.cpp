@@ -137,6 +137,16 @@ void Srq::set_low_watermark(uint32_t watermark) noexcept {
   check_low_watermark();
 }
 
+void Srq::take_over_watching() noexcept {
+  if (!shared_queue_->limit_reached()) return;
+  {
+    const std::lock_guard guard{cell_.lock};
+    device_watches_ = false;
+  }
+  update_progress();
+  catch_up();
+}
+
 DAT_SRQ_PARAM Srq::describe() noexcept {
   const uint32_t outstanding = catch_up();
   const std::lock_guard guard{cell_.lock};

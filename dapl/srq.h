@@ -38,6 +38,9 @@ class Srq final : public Object {
   uint32_t catch_up() noexcept;
   DAT_RETURN resize(uint32_t depth);
   void set_low_watermark(uint32_t watermark) noexcept;
+  // A device signals when a message starts to fill a buffer, and only once. The core counts that buffer when
+  // the message ends, so from the signal on it must watch for itself.
+  void take_over_watching() noexcept;
   [[nodiscard]] DAT_SRQ_PARAM describe() noexcept;
 
  private:

@@ -68,6 +68,8 @@ class SharedQueue : public Interface {
   // the core watches the sources instead. A transport that claims as messages arrive, polled or not, says
   // true.
   virtual bool arm_limit(uint32_t limit) noexcept = 0;
+  // [adapter] Whether the device has signalled since it was last armed.
+  [[nodiscard]] virtual bool limit_reached() const noexcept { return false; }
 };
 
 // A protection zone. All calls are [adapter].

@@ -132,6 +132,7 @@ void VerbsDevice::on_event(const ibv_async_event& event) noexcept {
       static_cast<QueuePair*>(event.element.qp->qp_context)->on_async_event(event.event_type);
       break;
     case IBV_EVENT_SRQ_LIMIT_REACHED:
+      static_cast<SharedReceives*>(event.element.srq->srq_context)->on_limit_event();
       shared_queue_low_ = true;
       telling_.schedule();
       break;

@@ -14,7 +14,7 @@ uint32_t shared_capacity(const Port& port) noexcept {
 SharedReceives::SharedReceives(const Port& port, ibv_pd* pd, uint32_t depth, uint32_t max_segments)
     : port_{port}, capacity_{std::clamp(depth, 1U, shared_capacity(port))}, depth_{depth} {
   ibv_srq_init_attr attributes{
-      .srq_context = nullptr,
+      .srq_context = this,
       .attr = {.max_wr = capacity_, .max_sge = std::max(max_segments, 1U), .srq_limit = 0}};
   srq_ = own(ibv_create_srq(pd, &attributes), "ibv_create_srq", DAT_RESOURCE_SRQ);
 }
@@ -48,6 +48,7 @@ void SharedReceives::grow(uint32_t depth) noexcept {
 }
 
 bool SharedReceives::arm_limit(uint32_t limit) noexcept {
+  limit_reached_ = false;
   // The device cannot count buffers that the core is holding back.
   if (!port_.hca.srq_limit || depth_ > capacity_) return false;
   ibv_srq_attr attributes{.max_wr = 0, .max_sge = 0, .srq_limit = limit};

@@ -16,6 +16,9 @@ class SharedReceives final : public SharedQueue {
   bool offer(const Work& receive, uint32_t token) noexcept override;
   void grow(uint32_t depth) noexcept override;
   bool arm_limit(uint32_t limit) noexcept override;
+  [[nodiscard]] bool limit_reached() const noexcept override { return limit_reached_; }
+  // [adapter]
+  void on_limit_event() noexcept { limit_reached_ = true; }
 
   // [all] Any one link may consume every buffer, so each source keeps room for them all, once.
   ibv_cq* join(CompletionSource& source);
@@ -39,6 +42,7 @@ class SharedReceives final : public SharedQueue {
   std::atomic<uint32_t> capacity_;
   std::atomic<uint32_t> in_device_{0};
   uint32_t depth_;  // The core's, which may be more than the capacity.
+  bool limit_reached_ = false;
   std::list<Member> members_;
 };
 

@@ -265,6 +265,17 @@ TEST_F(SharedQueue, LowWatermarkFiresOnceForEachArming) {
   expect_quiet(server_side.async);
 }
 
+// A device signals its limit as the message starts, long before the completion.
+TEST_F(SharedQueue, LowWatermarkFiresForALongMessage) {
+  const Buffer landing = server_side.buffer(1U << 19U);
+  DAT_LMR_TRIPLET segment = landing.local();
+  ok(dat_srq_post_recv(srq, 1, &segment, cookie(0)));
+  ok(dat_srq_set_lw(srq, 1));
+  ok(link.client.send(client_side.buffer(landing.size), 1));
+  link.client.expect_request(1);
+  expect_async(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
+}
+
 TEST_F(SharedQueue, IdleEndpointHoldsNoBuffers) {
   offer(4);
   deliver(link, 1);
