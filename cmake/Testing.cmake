@@ -39,14 +39,18 @@ function(dapple_add_test_program name)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gtest_main GTest::gtest Threads::Threads)
 endfunction()
 
-# dapple_add_test(NAME COMMAND WORD... [ON PLACE...] [ISOLATED] [TIMEOUT SECONDS]
+# dapple_add_test(NAME COMMAND WORD... [ON PLACE...] [ISOLATED] [TIMEOUT SECONDS] [VM_CPUS COUNT]
 #                 [ENVIRONMENT NAME=VALUE...] [LABELS LABEL...])
 # Registers NAME, or NAME.PLACE for each place that test/scripts/run-on knows. The first word may be
 # an executable target. The test runs in the top of the build tree, and exit status 77 skips it.
+# The virtual machine has one processor unless told otherwise, since a second doubles its cost.
 function(dapple_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg ISOLATED TIMEOUT "COMMAND;ON;ENVIRONMENT;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg ISOLATED "TIMEOUT;VM_CPUS" "COMMAND;ON;ENVIRONMENT;LABELS")
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 300)
+  endif()
+  if(NOT arg_VM_CPUS)
+    set(arg_VM_CPUS 1)
   endif()
   if(NOT arg_ON)
     set(arg_ON host)
@@ -70,7 +74,8 @@ function(dapple_add_test name)
     set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${arg_TIMEOUT} LABELS "${place};${arg_LABELS}")
     if(place MATCHES "^(verbs|cma|scm)$")
       set_property(TEST ${test} APPEND PROPERTY LABELS vm)
-      set_tests_properties(${test} PROPERTIES ENVIRONMENT ROCE_VM_TIMEOUT=${arg_TIMEOUT})
+      set_tests_properties(${test} PROPERTIES PROCESSORS ${arg_VM_CPUS}
+        ENVIRONMENT "ROCE_VM_TIMEOUT=${arg_TIMEOUT};ROCE_VM_CPUS=${arg_VM_CPUS}")
     endif()
   endforeach()
 endfunction()

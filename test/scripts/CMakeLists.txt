@@ -23,8 +23,9 @@ if(CMAKE_CROSSCOMPILING)
 endif()
 if(TARGET dapple-verbs)
   # No host on the guest's network has that address.
-  dapple_add_test(conformance COMMAND dapple-conformance ON cma scm TIMEOUT 900
-    ENVIRONMENT DAPPLE_TEST_UNREACHABLE=192.0.2.77)
+  set(in_guest COMMAND dapple-conformance TIMEOUT 600 ENVIRONMENT DAPPLE_TEST_UNREACHABLE=192.0.2.77)
+  dapple_add_test(conformance ${in_guest} ON cma VM_CPUS 2)
+  dapple_add_test(conformance ${in_guest} ON scm)
 endif()
 
 # Only the socket connection manager has datagram endpoints, whose cases end in -ud.
