@@ -125,6 +125,11 @@ void QueuePair::create(ibv_qp_type type) {
   }
   number_ = qp_->qp_num;
   request_.start = start_function(calls, port().quirks);
+  request_.copied_size = std::min(port().tuning.max_inline, unchecked_inline_size);
+  if (request_.inline_size < request_.copied_size) {
+    staging_.emplace(domain_, request_.depth);
+    request_.start = [](QueuePair& pair, const Work& work) noexcept { pair.start_any_request(work); };
+  }
   if (calls == Calls::extended) request_.builder = ibv_qp_to_qp_ex(qp_.get());
 
   request_.id = WorkId::make(WorkId::request, request_.source.attach(*this, true));

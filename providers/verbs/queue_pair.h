@@ -1,9 +1,12 @@
 // A link's queue pair. The two connection managers derive from it and bring it to life.
 #pragma once
 
+#include <optional>
+
 #include "base/cpu.h"
 #include "dapl/transport.h"
 #include "providers/verbs/completion_source.h"
+#include "providers/verbs/staging.h"
 #include "providers/verbs/work_id.h"
 #include "providers/verbs/zone.h"
 
@@ -77,6 +80,7 @@ class QueuePair : public Link, public StalledHook {
     ibv_qp_ex* builder = nullptr;
     uint32_t direct_depth = 0;  // `depth`, or zero while requests are held.
     uint32_t inline_size = 0;
+    uint32_t copied_size = 0;  // Requests up to this size need neither key nor buffer after their post.
     uint32_t signal_interval = 1;
     Sequence signalled = 0;  // Work before this will be reported without a marker.
     bool marking = false;    // A marker is in the device.
@@ -100,6 +104,8 @@ class QueuePair : public Link, public StalledHook {
     WorkQueue& queue = request_.queue;
     while (static_cast<int32_t>(end - queue.finished()) > 0) queue.finish_request();
   }
+  [[nodiscard]] bool copies(const Work& work) const noexcept;
+  int post(const Work& work) noexcept;
   void start_any_request(const Work& work) noexcept;
   void start_refused_request() noexcept;
   void forget_signal() noexcept;
@@ -123,6 +129,7 @@ class QueuePair : public Link, public StalledHook {
 
   RequestSide request_;
   ReceiveSide receive_;
+  std::optional<Staging> staging_;
   Owned<ibv_qp> qp_;
   Domain& domain_;
   VerbsDevice& device_;

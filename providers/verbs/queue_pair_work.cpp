@@ -3,7 +3,6 @@
 
 #include "base/cancellation.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "dapl/grant.h"
 #include "providers/verbs/queue_pair.h"
 #include "providers/verbs/shared_queue.h"
@@ -27,15 +26,24 @@ void QueuePair::start_any_request(const Work& work) noexcept {
 
   // A client may reuse an inline buffer as soon as the post returns.
   const bool held = !side.stopped && side.issued != sequence + 1;
-  if (held && is_inline(work) && work.op != Op::bind && work.length != 0 && work.length <= side.inline_size &&
-      domain_.all_addresses_are_virtual()) {
-    std::array<std::byte, unchecked_inline_size> payload;
-    std::byte* end = payload.data();
-    for (const Segment& segment : work.segments()) {
-      end = std::copy_n(at_address(segment.virtual_address), segment.segment_length, end);
-    }
+  if (held && copies(work)) {
+    SmallPayload payload;
+    gather_payload(work, payload);
     side.queue.keep_payload(payload.data());
   }
+}
+
+bool QueuePair::copies(const Work& work) const noexcept {
+  return is_inline(work) && work.op != Op::bind && work.length != 0 && work.length <= request_.copied_size &&
+         (work.kept() || domain_.all_addresses_are_virtual());
+}
+
+int QueuePair::post(const Work& work) noexcept {
+  if (!staging_ || work.length <= request_.inline_size || !copies(work)) return post_request(*this, work);
+  const StagedWork staged = staging_->copy(work);
+  const int cause = post_request(*this, staged.work);
+  if (cause == 0) staging_->advance();
+  return cause;
 }
 
 // The general path tries once more, and reports the failure in its turn.
@@ -76,7 +84,7 @@ bool QueuePair::issue(const Work& work) noexcept {
     return true;
   }
 
-  const int cause = post_request(*this, work);
+  const int cause = post(work);
   if (cause == 0) {
     ++side.issued;
     return true;
