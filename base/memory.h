@@ -33,7 +33,7 @@ inline bool seems_accessible(uint64_t address, uint64_t length, bool writing) no
 #if defined(__SANITIZE_THREAD__)
 __attribute__((no_sanitize("thread"), noinline)) inline void copy_bytes(std::byte* to, const std::byte* from,
                                                                         size_t length) noexcept {
-  using Word = __attribute__((aligned(1), may_alias)) uint64_t;
+  using Word [[gnu::aligned(1), gnu::may_alias]] = uint64_t;
   size_t done = 0;
   for (; length - done >= sizeof(Word); done += sizeof(Word)) {
     *reinterpret_cast<volatile Word*>(to + done) = *reinterpret_cast<const Word*>(from + done);
@@ -82,7 +82,7 @@ inline void store_tail(std::byte* to, const std::byte* from, size_t length) noex
 // For a few dozen bytes, without a call. Each is stored once, in ascending order.
 __attribute__((no_sanitize("thread"))) inline void copy_short(std::byte* to, const std::byte* from,
                                                               size_t length) noexcept {
-  using Word = __attribute__((aligned(1), may_alias)) uint64_t;
+  using Word [[gnu::aligned(1), gnu::may_alias]] = uint64_t;
   size_t done = 0;
   for (; length - done >= sizeof(Word); done += sizeof(Word)) {
     order_fence();
