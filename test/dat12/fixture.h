@@ -7,7 +7,6 @@
 
 #include <array>
 #include <cstring>
-#include <functional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -27,15 +26,6 @@ constexpr DAT_RETURN error(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype = DA
 }
 
 inline DAT_CONTEXT cookie(uint64_t value) { return {.as_64 = value}; }
-
-using RdmaPost = std::function<decltype(dat_ep_post_rdma_write)>;
-
-// The library defines these calls with its own names for the 1.2 types, so UBSan would object to a
-// call through a pointer.
-inline std::vector<RdmaPost> rdma_posts() {
-  return {[](auto... arguments) { return dat_ep_post_rdma_write(arguments...); },
-          [](auto... arguments) { return dat_ep_post_rdma_read(arguments...); }};
-}
 
 // An output with a guard behind it, which shows a write of the larger 2.0 structure.
 template <class Value>

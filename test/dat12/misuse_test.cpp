@@ -37,7 +37,7 @@ TEST_F(Misuse, BadCountsAndNullListsQueueNothing) {
     }
     EXPECT_EQ(post(1, nullptr), error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3));
   }
-  for (const RdmaPost& post : rdma_posts()) {
+  for (const auto post : {dat_ep_post_rdma_write, dat_ep_post_rdma_read}) {
     EXPECT_EQ(post(ep, 1, &segment, {}, nullptr, plain), error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG5));
   }
 

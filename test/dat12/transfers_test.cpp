@@ -62,7 +62,7 @@ TEST_F(Connected, ALengthThatDoesNotFitIsRefusedNotTruncated) {
   const DAT_RETURN bad_list = error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
   EXPECT_EQ(dat_ep_post_send(client.ep, 2, segments.data(), cookie(1), plain), bad_list);
   EXPECT_EQ(dat_ep_post_recv(client.ep, 2, segments.data(), cookie(1), plain), bad_list);
-  for (const RdmaPost& post : rdma_posts()) {
+  for (const auto post : {dat_ep_post_rdma_write, dat_ep_post_rdma_read}) {
     EXPECT_EQ(post(client.ep, 2, segments.data(), cookie(1), &target, plain), bad_list);
     EXPECT_EQ(post(client.ep, 1, segments.data(), cookie(1), &huge_target, plain),
               error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG5));
