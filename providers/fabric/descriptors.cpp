@@ -5,8 +5,8 @@
 #include <netinet/tcp.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "base/fd.h"
+#include "base/log.h"
 
 namespace dapple::fabric {
 namespace {
@@ -103,22 +104,24 @@ int find_new_descriptor(Predicate matches) noexcept {
   return find_descriptor(matches);
 }
 
-// The inode of a local socket, or zero. The two ends of a pair are made one after the other.
-ino_t local_socket_inode(int fd) noexcept {
-  int domain = 0;
-  struct stat status {};
-  const bool local = get_option(fd, SOL_SOCKET, SO_DOMAIN, domain) && domain == AF_UNIX;
-  return local && syscall(SYS_fstat, fd, &status) == 0 ? status.st_ino : 0;
-}
-
-// libfabric signals through socket pairs, and watches one end of each.
+// libfabric signals through socket pairs, and watches one end of each. Given a name, that end can be
+// recognised from the other. Nobody can connect to the name.
 void close_partner_on_exec(int end) noexcept {
-  const ino_t inode = local_socket_inode(end);
-  if (inode == 0) return;
-  const auto is_partner = [&](int fd) { return survives_exec(fd) && local_socket_inode(fd) == inode + 1; };
-  int partner = is_partner(end + 1) ? end + 1 : find_descriptor(is_partner);
-  // The kernel hands out inodes in batches, and the pair may straddle two.
-  if (partner < 0 && local_socket_inode(end + 1) != 0) partner = end + 1;
+  int domain = 0;
+  sockaddr_un name{.sun_family = AF_UNIX, .sun_path = {}};
+  socklen_t size = sizeof name;
+  if (!get_option(end, SOL_SOCKET, SO_DOMAIN, domain) || domain != AF_UNIX ||
+      syscall(SYS_bind, end, &name, sizeof name.sun_family) != 0 ||
+      syscall(SYS_getsockname, end, &name, &size) != 0) {
+    return;
+  }
+  const auto is_partner = [&](int fd) {
+    sockaddr_un peer{};
+    socklen_t peer_size = sizeof peer;
+    return survives_exec(fd) && syscall(SYS_getpeername, fd, &peer, &peer_size) == 0 && peer_size == size &&
+           std::memcmp(&peer, &name, size) == 0;
+  };
+  const int partner = is_partner(end + 1) ? end + 1 : find_descriptor(is_partner);
   if (partner >= 0) close_on_exec(partner);
 }
 
@@ -157,7 +160,12 @@ Socket Socket::claim(const sockaddr_in& local, const std::optional<sockaddr_in>&
   Socket socket;
   socket.fd_ = find_new_descriptor(
       [&](int fd) { return is_unclaimed_at(fd, local) && (peer ? has_peer(fd, *peer) : is_listening(fd)); });
-  if (socket) close_on_exec(socket.fd_);
+  if (!socket) {
+    log(Level::warning,
+        "dapple-net: a socket of libfabric's was not found; DAPPLE_NET_TIMEOUT will not apply to it");
+    return socket;
+  }
+  close_on_exec(socket.fd_);
   close_in_forked_child(socket.fd_, true);
   return socket;
 }
