@@ -199,7 +199,7 @@ int Engine::open_endpoint(fi_info& info, LinkId id, Owned<fid_ep>& endpoint) noe
   if (result != 0) return result;
   endpoint.reset(made);
   result = fi_ep_bind(made, events_.get(), 0);
-  if (result == 0) result = fi_ep_bind(made, &completions_->fid, FI_TRANSMIT | FI_RECV);
+  if (result == 0) result = bind_completions(*made, *completions_);
   return result == 0 ? fi_enable(made) : result;
 }
 

@@ -93,6 +93,9 @@ struct Functions {
   decltype(&fi_fabric) fabric;
   decltype(&fi_strerror) strerror;
   uint32_t version;
+  // LeakSanitizer's, if it is in the process.
+  void (*ignore_leaks)();
+  void (*heed_leaks)();
 } functions;
 
 [[noreturn]] void throw_unusable(std::string reason, std::string remedy) {
@@ -133,6 +136,8 @@ void load() {
   resolve(library, "fi_freeinfo", functions.freeinfo);
   resolve(library, "fi_fabric", functions.fabric);
   resolve(library, "fi_strerror", functions.strerror);
+  functions.ignore_leaks = reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "__lsan_disable"));
+  functions.heed_leaks = reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "__lsan_enable"));
 
   // The first query starts every provider.
   fi_info* providers = nullptr;
@@ -218,6 +223,17 @@ std::string Provider::description() const {
 }
 
 bool Provider::rearms_descriptors() noexcept { return functions.version != oldest_version; }
+
+// 1.17 allocates 24 bytes here that it never frees. A leak checker in the process is told to overlook those
+// alone.
+int bind_completions(fid_ep& endpoint, fid_cq& queue) noexcept {
+  const bool excused = functions.version == oldest_version && functions.ignore_leaks != nullptr &&
+                       functions.heed_leaks != nullptr;
+  if (excused) functions.ignore_leaks();
+  const int result = fi_ep_bind(&endpoint, &queue.fid, FI_TRANSMIT | FI_RECV);
+  if (excused) functions.heed_leaks();
+  return result;
+}
 
 int wait_descriptor(fid& queue) {
   int descriptor = -1;

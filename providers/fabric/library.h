@@ -77,6 +77,9 @@ class EventQueue {
   alignas(fi_eq_cm_entry) std::byte entry_[sizeof(fi_eq_cm_entry) + most_connection_data];
 };
 
+// For both directions. Returns libfabric's result.
+[[nodiscard]] int bind_completions(fid_ep& endpoint, fid_cq& queue) noexcept;
+
 // The epoll descriptor of a queue. It and all that libfabric has put into it become close-on-exec.
 int wait_descriptor(fid& queue);
 
