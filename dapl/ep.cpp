@@ -1,5 +1,6 @@
 #include "dapl/ep.h"
 
+#include "base/log.h"
 #include "dapl/api.h"
 #include "dapl/datagram.h"
 #include "dapl/ep_attributes.h"
@@ -37,6 +38,14 @@ DAT_RETURN find_parts(const Ia& ia, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM& 
     return invalid_handle(DAT_INVALID_HANDLE_EVD_CONN);
   }
   return DAT_SUCCESS;
+}
+
+// Stock's dapltest gives the endpoints of several opens of one adapter the same connection EVD, and never
+// connects them. They are made without one, so that connecting is what fails.
+bool is_siblings_connection_evd(const Ia& ia, DAT_EVD_HANDLE handle) {
+  const Locked<Evd> evd{handle};
+  return evd && &evd->ia() != &ia && evd->ia().info().name == ia.info().name &&
+         evd->takes(DAT_EVD_CONNECTION_FLAG);
 }
 
 // The fields that dat_ep_modify may change in a state.
@@ -222,7 +231,12 @@ DAT_RETURN create_ep(DAT_IA_HANDLE ia_handle, const DAT_EP_PARAM& handles, bool 
                      const DAT_EP_ATTR* attributes, DAT_EP_HANDLE* handle) {
   return control<Ia>(ia_handle, [&](Ia& ia) -> DAT_RETURN {
     EpSetup setup;
-    if (const DAT_RETURN refusal = find_parts(ia, DAT_EP_FIELD_ALL, handles, setup)) return refusal;
+    DAT_EP_PARAM_MASK parts = DAT_EP_FIELD_ALL;
+    if (!with_srq && is_siblings_connection_evd(ia, handles.connect_evd_handle)) {
+      log(Level::warning, "an endpoint's connection EVD belongs to another open, so it cannot connect");
+      parts &= ~DAT_EP_PARAM_MASK{DAT_EP_FIELD_CONNECT_EVD_HANDLE};
+    }
+    if (const DAT_RETURN refusal = find_parts(ia, parts, handles, setup)) return refusal;
     Srq* srq = ia.find<Srq>(handles.srq_handle);
     if (with_srq && srq == nullptr) return invalid_handle(Srq::role);
     if (with_srq && !srq->serves(setup.pz)) return error(DAT_MODEL_NOT_SUPPORTED);

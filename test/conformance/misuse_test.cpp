@@ -77,7 +77,10 @@ TEST_F(Misuse, EveryHandleArgumentRefusesEveryKindOfBadHandle) {
       expect_refusal("a freed one", freed.at(type));
       expect_refusal("one of a closed adapter", closed.at(type));
       // Which of the mismatched handles is the wrong one is a matter of opinion.
-      if (call.handles().size() > 1) expect_refusal("one of another adapter", foreign.at(type), false);
+      const bool is_tolerated = function.name == std::string{"dat_ep_create"} &&
+                                argument.subtype == DAT_INVALID_HANDLE_EVD_CONN;  // See the next test.
+      if (call.handles().size() > 1 && !is_tolerated)
+        expect_refusal("one of another adapter", foreign.at(type), false);
       for (size_t other = 0; argument.type && other < handle_types; ++other) {
         if (other != type) expect_refusal("one of type " + std::to_string(other), live.at(other));
       }
@@ -88,6 +91,23 @@ TEST_F(Misuse, EveryHandleArgumentRefusesEveryKindOfBadHandle) {
   for (size_t type = 0; type < handle_types; ++type) {
     if (type != DAT_HANDLE_TYPE_IA) ok(free_object(live.at(type), type_at(type)));
   }
+}
+
+// Stock's dapltest makes such endpoints in its limit test.
+TEST_F(Misuse, EndpointWithTheConnectionEvdOfAnotherOpenIsMadeButCannotConnect) {
+  DAT_EP_HANDLE made = DAT_HANDLE_NULL;
+  const auto create = [&](DAT_EVD_HANDLE connection) {
+    return dat_ep_create(client_side.ia, client_side.pz, client.receives, client.requests, connection,
+                         nullptr, &made);
+  };
+  refused(create(server_side.evd(DAT_EVD_DTO_FLAG)), DAT_INVALID_HANDLE);
+  ok(create(server.connection));
+  const Listener listener = server_side.listen();
+  Endpoint stranded = client;
+  stranded.handle = made;
+  refused(stranded.connect(listener.address), DAT_INVALID_STATE);
+  expect_empty(server.connection);
+  ok(dat_ep_free(made));
 }
 
 TEST_F(Misuse, EveryRequiredPointerRefusesNull) {
