@@ -9,7 +9,7 @@ namespace dapple {
 // A long gap between two checks suggests that the thread was preempted, and a slow yield confirms that
 // somebody else ran. On a core of its own a polling thread therefore makes no system call.
 [[gnu::noinline]] void IdlePolling::check() noexcept {
-  constexpr std::chrono::microseconds preempted{500};
+  constexpr std::chrono::microseconds preempted{100};
   constexpr std::chrono::microseconds another_thread_ran{3};
   constexpr uint32_t quick_yields_to_relax = 4;
   static thread_local Clock::time_point last_check;

@@ -32,18 +32,14 @@ Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyT
       owner_{spec.owner},
       keys_{keys},
       shared_{static_cast<SharedReceives*>(spec.shared)},
-      receive_scope_{own.adapter, shared_ != nullptr ? shared_->zone() : own.zone, own.link},
-      remote_{lane.channel.pull, opposite.target_interest} {
+      receive_scope_{own.adapter, shared_ != nullptr ? shared_->zone() : own.zone, own.link} {
   lane_.channel.credit.store(0);  // An accept that failed may have left another endpoint's.
   publish_waiting();
 }
 
 void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
-  theirs_ = {&peer.segment(), greeting.zone, greeting.link};
   bell_.open(peer.segment(), greeting.outbound);
-  remote_.open(peer);
   allow_streaming(peer.takes_remote_fences());
-  lane_.channel.target_can_pull.store(peer.allows_direct_copy() ? 1 : 0, std::memory_order_relaxed);
   serving_ = true;
 }
 
@@ -155,11 +151,12 @@ inline bool Inbound::deliver_small_send(Header header) noexcept {
   const uint32_t receives_before = receives_used_;
   Header header{};
   while (serving_ && consumed_ - before < most_slots && has_slot(header)) {
-    Slot& slot = lane_.slot(consumed_);
+    const Slot& slot = lane_.slot(consumed_);
     take_credit(slot);
     const Served served = header.kind == Kind::small_send  ? serve_small_send(slot, header)
                           : header.kind == Kind::fragment  ? serve_fragment(slot, header)
                           : header.kind == Kind::placement ? serve_placement(slot, header)
+                          : header.kind == Kind::ping      ? Served::slot
                                                            : corrupt("an unknown kind of message");
     if (served != Served::slot) break;
     ++consumed_;
@@ -293,59 +290,22 @@ Inbound::Served Inbound::serve_rdma(const Fragment& fragment, Header header) noe
 
 // ---- Placements ----
 
-bool Inbound::pull_second_part(const Placement& placement, uint32_t length) noexcept {
-  const uint32_t split = placement.split;
-  const Work& receive = queue_.oldest();
-  const Granted source =
-      check_key(theirs_, placement.source_key, placement.source_address, length, local_read);
-  Buffers buffers;
-  if (!source || length < tail_size || split > length - tail_size ||
-      !buffers.resolve(own_, receive, length, Probe::never)) {
-    return false;
-  }
-  // The kernel has then been to the tail's page too, unless the tail begins a new one.
-  const auto body_end = static_cast<uint32_t>(length - tail_size);
-  return remote_.read({source, buffers, split, body_end - split, false}) == RemoteMemory::Outcome::done;
-}
-
-Inbound::Served Inbound::serve_placement(Slot& slot, Header header) noexcept {
-  Placement& placement = slot.placement;
+Inbound::Served Inbound::serve_placement(const Slot& slot, Header header) noexcept {
+  const Placement& placement = slot.placement;
   if (shared_ != nullptr || queue_.outstanding() == 0 || message_offset_ != 0)
     return corrupt("a stray placement");
   const bool is_write = placement.is_write != 0;
   if (!is_write && header.length > queue_.oldest().length) return corrupt("an overlong placement");
 
-  uint32_t claim = Placement::open;
-  if (placement.second_part.load(std::memory_order_relaxed) == Placement::open &&
-      placement.second_part.compare_exchange_strong(claim, Placement::by_receiver)) {
-    pulled_ = pull_second_part(placement, header.length);
-    if (!pulled_) placement.second_part.store(Placement::declined);
-  }
-
   // A client that has seen the last byte arrive dequeues just once, so the event is worth a short wait.
-  uint32_t pushed = placement.pushed.load(std::memory_order_acquire);
-  for (unsigned spins = 0; pushed == Placement::nothing && spins < tuning::placement_spins; ++spins) {
+  uint32_t state = placement.state.load(std::memory_order_acquire);
+  for (unsigned spins = 0; state == Placement::copying && spins < tuning::placement_spins; ++spins) {
     cpu_relax();
-    pushed = placement.pushed.load(std::memory_order_acquire);
+    state = placement.state.load(std::memory_order_acquire);
   }
-  if (pushed == Placement::nothing) return Served::not_yet;
-
-  const bool helped = std::exchange(pulled_, false) && pushed == Placement::first_part;
-  if (helped) {
-    Buffers buffers;
-    const Served found = resolve_receive(header.length, Probe::never, buffers);
-    if (found != Served::slot) return found;
-    const size_t body = header.length - tail_size;
-    bool accessible = true;
-    buffers.for_each_piece(body - 1, tail_size + 1, [&](const std::byte* piece, size_t size) {
-      const bool same_page = address_of(piece) % 4096 + size <= 4096 && size == tail_size + 1;
-      accessible &= same_page || is_accessible(address_of(piece), size, true);
-    });
-    if (!accessible) return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
-    buffers.scatter(body, tail_size, placement.tail.data(), true);
-  }
-  // In any other case the sender starts again, with fragments.
-  if (helped || pushed == Placement::everything) {
+  if (state == Placement::copying) return Served::not_yet;
+  // Otherwise the sender starts again, with fragments.
+  if (state == Placement::landed) {
     finish_receive({is_write ? Op::write_immediate : Op::send, header.solicited != 0, header.length,
                     is_write ? placement.immediate : 0});
   }

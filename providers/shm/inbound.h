@@ -2,9 +2,10 @@
 #pragma once
 
 #include "providers/shm/bell.h"
+#include "providers/shm/buffers.h"
 #include "providers/shm/credits.h"
 #include "providers/shm/key_table.h"
-#include "providers/shm/remote_memory.h"
+#include "providers/shm/peer.h"
 #include "providers/shm/source.h"
 
 namespace dapple::shm {
@@ -35,8 +36,7 @@ class Inbound final : public Half {
   Served serve_fragment(const Slot& slot, Header header) noexcept;
   Served serve_send(const Fragment& fragment, Header header) noexcept;
   Served serve_rdma(const Fragment& fragment, Header header) noexcept;
-  Served serve_placement(Slot& slot, Header header) noexcept;
-  bool pull_second_part(const Placement& placement, uint32_t length) noexcept;
+  Served serve_placement(const Slot& slot, Header header) noexcept;
 
   // Makes sure that the oldest receive exists.
   Served find_receive() noexcept;
@@ -63,15 +63,12 @@ class Inbound final : public Half {
   uint32_t message_offset_ = 0;  // Of the next fragment.
   bool serving_ = false;
   bool in_a_run_ = false;  // The last poll found something too.
-  bool pulled_ = false;    // The second part of the current placement is in place.
   Bell bell_;
 
   LinkOwner& owner_;
   KeyTable& keys_;
   SharedReceives* shared_;
   Scope receive_scope_;  // A shared queue's buffers may belong to another zone.
-  Scope theirs_;
-  RemoteMemory remote_;
 };
 
 }  // namespace dapple::shm

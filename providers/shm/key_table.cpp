@@ -4,11 +4,6 @@
 
 namespace dapple::shm {
 
-void Exposure::withdraw(uint64_t address, uint64_t length) const noexcept {
-  shm::withdraw(*push, peer, address, length);
-  shm::withdraw(*pull, peer, address, length);
-}
-
 // One entry of the table, for the life of a region or window.
 class KeyTable::Lease {
  public:
@@ -110,7 +105,9 @@ void KeyTable::revoke(KeyEntry& entry) noexcept {
   if (entry.key.exchange(0) == 0) return;
   if (entry.is_window.load() == 0) segment_.revocations.fetch_add(1);
   full_fence();  // Pairs with the one in RemoteMemory::take.
-  for (const Exposure& exposure : exposures_) exposure.withdraw(entry.address.load(), entry.length.load());
+  for (const Exposure& exposure : exposures_) {
+    withdraw(*exposure.access, exposure.peer, entry.address.load(), entry.length.load());
+  }
 }
 
 void KeyTable::bind(const Binding& binding, uint32_t link) noexcept {

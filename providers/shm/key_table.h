@@ -14,13 +14,10 @@
 
 namespace dapple::shm {
 
-// The two ways in which one link's peer reaches this process's memory.
+// How one link's peer reaches this process's memory.
 struct Exposure : boost::intrusive::list_base_hook<> {
-  Access* push = nullptr;
-  Access* pull = nullptr;
+  Access* access = nullptr;
   pid_t peer = 0;
-
-  void withdraw(uint64_t address, uint64_t length) const noexcept;
 };
 
 // Windows are bound and invalidated on the data path, so the table has a lock of its own, taken last.

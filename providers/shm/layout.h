@@ -83,7 +83,8 @@ inline constexpr uint32_t descriptor_count = 128;
 inline constexpr uint32_t bulk_size = 256 * 1024;
 inline constexpr uint32_t small_send_size = 48;
 
-enum class Kind : uint8_t { small_send = 1, fragment, placement };
+// A ping has no content. Consuming it shows that the target is running.
+enum class Kind : uint8_t { small_send = 1, fragment, placement, ping };
 
 struct Header {
   uint16_t serial;  // The slot's number, plus one.
@@ -108,17 +109,11 @@ struct Fragment {
 
 // A send that goes straight to its buffer, or the notice of an RDMA write with immediate data.
 struct Placement {
-  enum Pushed : uint32_t { nothing, first_part, everything, abandoned };
-  enum Claim : uint32_t { open, by_sender, by_receiver, declined };
+  enum State : uint32_t { copying, landed, abandoned };
 
-  std::atomic<uint32_t> pushed;
-  std::atomic<uint32_t> second_part;  // Who copies from `split` on. A polling receiver may take it.
-  uint64_t source_address;
-  uint32_t source_key;
-  uint32_t split;
-  uint32_t immediate;
+  std::atomic<uint32_t> state;
   uint32_t is_write;
-  std::array<std::byte, tail_size> tail;  // Stored by a receiver that helped, once both parts are in place.
+  uint32_t immediate;
 };
 
 // A message and its completion, in one line.
@@ -173,12 +168,10 @@ struct Channel {
   alignas(line_pair) std::atomic<uint32_t> consumed;
   std::atomic<uint32_t> fault;  // The initiator's status for the slot after those consumed.
   alignas(line_pair) std::atomic<uint32_t> target_interest;
-  std::atomic<uint32_t> target_can_pull;
-  Access pull;
 
   // Written by the initiator.
   alignas(line_pair) std::atomic<uint32_t> initiator_interest;
-  Access push;
+  Access access;
   alignas(line_pair) std::atomic<uint32_t> target_rung;  // A doorbell is on its way to the target's process.
 };
 

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/log.h"
+#include "providers/shm/revocation.h"
 
 namespace dapple::shm {
 
@@ -113,8 +114,7 @@ void ShmLink::handle_answer(const Received& received) {
 
 void ShmLink::expose_to(std::shared_ptr<Peer> peer) noexcept {
   peer_ = std::move(peer);
-  exposure_.push = &in_lane_.channel.push;
-  exposure_.pull = &out_lane_.channel.pull;
+  exposure_.access = &in_lane_.channel.access;
   exposure_.peer = peer_->process();
   adapter_.keys().add(exposure_);
 }
@@ -184,7 +184,7 @@ void ShmLink::end(Ending ending, PrivateData reason) noexcept {
 // The socket goes last: by the time the peer hears, this side has acknowledged all that it ever will.
 void ShmLink::halt() noexcept {
   inbound_.close();
-  if (peer_) exposure_.withdraw(0, UINT64_MAX);
+  if (peer_) withdraw(*exposure_.access, exposure_.peer, 0, UINT64_MAX);
   inbound_.drain();
   outbound_.halt();
   watch_.reset();

@@ -50,7 +50,7 @@ Outbound::Outbound(const LinkSpec& spec, const Lane& lane, KeyTable& keys, const
       started_{spec.requests.posted()},
       owner_{spec.owner},
       keys_{keys},
-      remote_{lane.channel.push, lane.channel.target_interest},
+      remote_{lane.channel.access, lane.channel.target_interest},
       blocks_{socket} {}
 
 void Outbound::open(Peer& peer, const Greeting& greeting) noexcept {
@@ -209,10 +209,6 @@ bool Outbound::take_reply(const InFlight& flight) noexcept {
 
 void Outbound::halt() noexcept {
   reap();
-  if (running_ && route_ == Route::helped && ring_.consumed() == ring_.sent() &&
-      ring_.lane().slot(ring_.sent() - 1).placement.second_part.load() == Placement::by_receiver) {
-    queue_.finish_request();
-  }
   stop();
 }
 
@@ -244,6 +240,32 @@ bool Outbound::has_free_slot() noexcept {
   const auto free = [&] { return ring_.has_free_slot() && flights_sent_ - flights_reaped_ < slot_count; };
   if (!free()) reap();
   return running_ && free();
+}
+
+// The ring makes a pipeline of two processors, which beats the kernel's copy, but only while the target runs.
+bool Outbound::goes_direct(uint32_t length) noexcept {
+  if (!peer_->allows_direct_copy()) return false;
+  const Attendance attendance = bell_.attendance();
+  if (length < tuning::smallest_direct_send) return attendance == Attendance::absent;
+  return attendance != Attendance::polling || !target_answers();
+}
+
+// Whether it takes a slot within a few microseconds. The same slots are waited for only once.
+bool Outbound::target_answers() noexcept {
+  reap();
+  if (!running_) return false;
+  if (ring_.consumed() == ring_.sent()) {
+    ring_.publish(Kind::ping, 0, false);
+    trusted_end_ = ring_.sent();
+    bell_.ring(false);
+  }
+  if (std::exchange(asked_at_, ring_.sent()) == ring_.sent()) return false;
+  const uint32_t before = ring_.consumed();
+  for (unsigned spins = 0; spins < tuning::answer_spins && ring_.refresh_consumed(); ++spins) {
+    if (ring_.consumed() != before) return true;
+    cpu_relax();
+  }
+  return false;
 }
 
 // Whether everything earlier has taken effect. A polling target gets there sooner than a retry would.
@@ -282,7 +304,6 @@ Outbound::Step Outbound::stop() noexcept {
 }
 
 Outbound::Step Outbound::try_start(const Work& work) noexcept {
-  if (route_ == Route::helped) return await_helper(work);
   if (route_ != Route::undecided) return stage(work, route_);
   if ((work.fenced() || work.op == Op::bind) && !is_oldest()) return Step::blocked;
   if (work.op == Op::bind) {
@@ -297,7 +318,7 @@ Outbound::Step Outbound::start_send(const Work& work) noexcept {
   if (peer_shares_receives_ || work.op == Op::send_invalidate) return stage(work, Route::ring_judged);
 
   const bool large = work.length >= tuning::smallest_direct_send;
-  const bool direct = peer_->allows_direct_copy() && (large || bell_.attendance() == Attendance::absent);
+  const bool direct = goes_direct(work.length);
   if (!direct && receive_surely_holds(work.length)) return stage(work, Route::ring_trusted);
 
   const Descriptor& receive = ring_.next_receive();
@@ -313,63 +334,23 @@ Outbound::Step Outbound::start_send(const Work& work) noexcept {
   return direct && large ? Step::blocked : stage(work, Route::ring_trusted);
 }
 
-// The slot goes first, so that a polling receiver can copy the second part while this side copies the first.
+// The slot goes first, so that a receiver who has seen the data also finds its event.
 Outbound::Step Outbound::place(const Work& work, const Granted& buffer) noexcept {
   Buffers buffers;
   if (!buffers.resolve(own_, work, work.length, Probe::never)) return fail_locally();
-  const Attendance attendance = bell_.attendance();
-  bool share = work.length >= tuning::smallest_direct_send && work.segment_count == 1 &&
-               attendance == Attendance::polling &&
-               ring_.lane().channel.target_can_pull.load(std::memory_order_relaxed) != 0;
-  // The tail is the one part that this side reads with its own instructions.
-  if (share) {
-    buffers.for_each_piece(work.length - tail_size, tail_size, [&](const std::byte* piece, size_t size) {
-      share = is_accessible(address_of(piece), size, false);
-    });
-  }
-  const uint32_t split = share ? work.length / 2 / 4096 * 4096 : work.length;
-
   Placement& placement = ring_.next_slot().placement;
-  placement.pushed.store(Placement::nothing, std::memory_order_relaxed);
-  placement.second_part.store(share ? Placement::open : Placement::by_sender, std::memory_order_relaxed);
+  placement.state.store(Placement::copying, std::memory_order_relaxed);
   placement.is_write = 0;
-  if (share) {
-    placement.source_address = work.segments()[0].virtual_address;
-    placement.source_key = work.segments()[0].lmr_context;
-    placement.split = split;
-    buffers.gather(work.length - tail_size, tail_size, placement.tail.data());
-  }
   ring_.publish(Kind::placement, work.length, work.solicited());
-  if (share || attendance == Attendance::absent) bell_.ring(false);
+  if (bell_.attendance() == Attendance::absent) bell_.ring(false);
 
-  Outcome outcome = remote_.write({buffer, buffers, 0, split, !share});
-  uint32_t claim = Placement::open;
-  const bool helped = share && !placement.second_part.compare_exchange_strong(claim, Placement::by_sender);
-  if (share && !helped && outcome == Outcome::done) {
-    outcome = remote_.write({buffer, buffers, split, work.length - split, true});
-  }
-  const Placement::Pushed pushed = helped ? Placement::first_part : Placement::everything;
-  placement.pushed.store(outcome == Outcome::done ? pushed : Placement::abandoned, std::memory_order_release);
-  if (!bell_.ring(helped)) return stop();
-
+  const Outcome outcome = remote_.write({buffer, buffers, work.length});
+  placement.state.store(outcome == Outcome::done ? Placement::landed : Placement::abandoned,
+                        std::memory_order_release);
+  if (!bell_.ring(false)) return stop();
   if (outcome != Outcome::done) return after_copy_failed(work, outcome);
-  if (helped) {
-    route_ = Route::helped;
-    return await_helper(work);
-  }
   use_credit();
   trusted_end_ = ring_.sent();
-  return finish_now();
-}
-
-Outbound::Step Outbound::await_helper(const Work& work) noexcept {
-  reap();
-  if (!running_ || ring_.consumed() != ring_.sent()) return Step::blocked;
-  route_ = Route::undecided;
-  if (ring_.lane().slot(ring_.sent() - 1).placement.second_part.load() != Placement::by_receiver) {
-    return stage(work, Route::ring_judged);
-  }
-  use_credit();
   return finish_now();
 }
 
@@ -394,7 +375,7 @@ Outbound::Step Outbound::start_rdma(const Work& work) noexcept {
   if (!buffers.resolve(own_, work, work.length, mapped != nullptr ? probe_for(work.length) : Probe::never)) {
     return fail_locally();
   }
-  const RemoteMemory::Part whole{range, buffers, 0, work.length, true, mapped};
+  const RemoteMemory::Transfer whole{range, buffers, work.length, mapped};
   uint64_t old_value = 0;
   const Outcome outcome = right == remote_write  ? remote_.write(whole)
                           : right == remote_read ? remote_.read(whole)
@@ -406,8 +387,7 @@ Outbound::Step Outbound::start_rdma(const Work& work) noexcept {
 
   if (notifies) {
     Placement& placement = ring_.next_slot().placement;
-    placement.pushed.store(Placement::everything, std::memory_order_relaxed);
-    placement.second_part.store(Placement::by_sender, std::memory_order_relaxed);
+    placement.state.store(Placement::landed, std::memory_order_relaxed);
     placement.is_write = 1;
     placement.immediate = work.immediate;
     ring_.publish(Kind::placement, work.length, work.solicited());

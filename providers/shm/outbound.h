@@ -35,7 +35,6 @@ class Outbound final : public Half {
     ring_trusted,  // It is sure to be delivered, so it is finished once it is in the ring.
     ring_judged,   // It is finished when the target has consumed it.
     ring_doomed,   // The same, but a direct copy has shown that the target must refuse it.
-    helped,        // The receiver is copying the second part of a placement.
   };
 
   // A slot that holds part of the bulk ring, or whose consumption means something here.
@@ -59,7 +58,6 @@ class Outbound final : public Half {
   Step start_send(const Work& work) noexcept;
   Step start_rdma(const Work& work) noexcept;
   Step place(const Work& work, const Granted& buffer) noexcept;
-  Step await_helper(const Work& work) noexcept;
   Step stage(const Work& work, Route route) noexcept;
   Step after_copy_failed(const Work& work, RemoteMemory::Outcome outcome) noexcept;
   Step finish_now() noexcept;
@@ -69,6 +67,8 @@ class Outbound final : public Half {
   [[nodiscard]] bool is_oldest() const noexcept { return started_ == queue_.finished(); }
   [[nodiscard]] bool receive_is_known_to_hold(uint32_t length) const noexcept;
   [[nodiscard]] bool receive_surely_holds(uint32_t length) noexcept;
+  [[nodiscard]] bool goes_direct(uint32_t length) noexcept;
+  [[nodiscard]] bool target_answers() noexcept;
   [[nodiscard]] bool may_bypass_ring() noexcept;
   [[nodiscard]] bool has_free_slot() noexcept;
   void use_credit() noexcept;
@@ -90,6 +90,7 @@ class Outbound final : public Half {
   uint32_t flights_reaped_ = 0;
   uint32_t flights_sent_ = 0;
   uint32_t nudged_at_ = 0;
+  uint32_t asked_at_ = 0;
   uint64_t mapping_shift_ = 0;  // From the peer's address to ours, for the last word that was stored.
 
   Peer* peer_ = nullptr;

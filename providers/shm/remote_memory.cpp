@@ -26,9 +26,9 @@ uint32_t thread_id() {
   return cached_thread_id;
 }
 
-// The part's last bytes, if they must land after all the others.
-size_t tail_of(const RemoteMemory::Part& part, bool writing) {
-  return writing && part.ends_transfer ? std::min<size_t>(part.length, tail_size) : 0;
+// The last bytes of a write land after all the others.
+size_t tail_of(const RemoteMemory::Transfer& transfer, bool writing) {
+  return writing ? std::min<size_t>(transfer.length, tail_size) : 0;
 }
 
 }  // namespace
@@ -50,30 +50,29 @@ inline bool RemoteMemory::take(const Granted& remote, uint64_t address, uint64_t
   return false;
 }
 
-RemoteMemory::Outcome RemoteMemory::write(const Part& part) noexcept {
-  return part.mapped != nullptr ? through_mapping(part, true) : through_kernel(part, true);
+RemoteMemory::Outcome RemoteMemory::write(const Transfer& transfer) noexcept {
+  return transfer.mapped != nullptr ? through_mapping(transfer, true) : through_kernel(transfer, true);
 }
 
-RemoteMemory::Outcome RemoteMemory::read(const Part& part) noexcept {
-  return part.mapped != nullptr ? through_mapping(part, false) : through_kernel(part, false);
+RemoteMemory::Outcome RemoteMemory::read(const Transfer& transfer) noexcept {
+  return transfer.mapped != nullptr ? through_mapping(transfer, false) : through_kernel(transfer, false);
 }
 
 // The kernel copies one remote iovec after the other, which is what puts the tail last.
-RemoteMemory::Outcome RemoteMemory::through_kernel(const Part& part, bool writing) noexcept {
+RemoteMemory::Outcome RemoteMemory::through_kernel(const Transfer& transfer, bool writing) noexcept {
   unsigned withdrawals = 0;
-  for (size_t done = 0; done < part.length;) {
-    const size_t left = part.length - done;
+  for (size_t done = 0; done < transfer.length;) {
+    const size_t left = transfer.length - done;
     const size_t step = left > longest_step + tail_size ? longest_step : left;
-    const size_t tail = step == left && step > tail_size ? tail_of(part, writing) : 0;
+    const size_t tail = step == left && step > tail_size ? tail_of(transfer, writing) : 0;
 
     std::array<iovec, most_segments> local;
     size_t pieces = 0;
-    part.local.for_each_piece(part.offset + done, step, [&](std::byte* start, size_t length) {
+    transfer.local.for_each_piece(done, step, [&](std::byte* start, size_t length) {
       local[pieces++] = {start, length};
     });
 
-    if (!take(part.remote, part.remote.address + part.offset + done, step - tail, tail))
-      return Outcome::refused;
+    if (!take(transfer.remote, transfer.remote.address + done, step - tail, tail)) return Outcome::refused;
     // Raw, because sanitizers would inspect a remote list that the peer may be changing.
     const long copied = syscall(writing ? SYS_process_vm_writev : SYS_process_vm_readv, peer_->process(),
                                 local.data(), pieces, access_.remote.data(), tail != 0 ? 2UL : 1UL, 0UL);
@@ -93,12 +92,13 @@ RemoteMemory::Outcome RemoteMemory::through_kernel(const Part& part, bool writin
 }
 
 // Both return how much they moved before the access was withdrawn, if it was.
-inline size_t RemoteMemory::copy_mapped(const Part& part, size_t done, size_t length, bool writing) noexcept {
+inline size_t RemoteMemory::copy_mapped(const Transfer& transfer, size_t done, size_t length,
+                                        bool writing) noexcept {
   size_t moved = 0;
   bool permitted = true;
-  part.local.for_each_piece(part.offset + done, length, [&](std::byte* local, size_t size) {
+  transfer.local.for_each_piece(done, length, [&](std::byte* local, size_t size) {
     if (!permitted) return;
-    std::byte* remote = part.mapped + part.offset + done + moved;
+    std::byte* remote = transfer.mapped + done + moved;
     const size_t left = writing ? restartable::copy(access_.remote[0], remote, local, size)
                                 : restartable::copy(access_.remote[0], local, remote, size);
     moved += size - left;
@@ -107,23 +107,23 @@ inline size_t RemoteMemory::copy_mapped(const Part& part, size_t done, size_t le
   return moved;
 }
 
-inline size_t RemoteMemory::store_mapped_tail(const Part& part, size_t done) noexcept {
+inline size_t RemoteMemory::store_mapped_tail(const Transfer& transfer, size_t done) noexcept {
   std::array<std::byte, tail_size> bytes;
-  const size_t length = part.length - done;
-  part.local.gather(part.offset + done, length, bytes.data());
-  return store_in_words(part.mapped + part.offset + done, bytes.data(), length,
+  const size_t length = transfer.length - done;
+  transfer.local.gather(done, length, bytes.data());
+  return store_in_words(transfer.mapped + done, bytes.data(), length,
                         [&](auto& to, auto word) { return restartable::store(access_.remote[0], to, word); });
 }
 
-RemoteMemory::Outcome RemoteMemory::through_mapping(const Part& part, bool writing) noexcept {
-  const size_t body = part.length - tail_of(part, writing);
+RemoteMemory::Outcome RemoteMemory::through_mapping(const Transfer& transfer, bool writing) noexcept {
+  const size_t body = transfer.length - tail_of(transfer, writing);
   size_t done = 0;
-  for (size_t steps = part.length / longest_step + most_withdrawals; done < part.length; --steps) {
+  for (size_t steps = transfer.length / longest_step + most_withdrawals; done < transfer.length; --steps) {
     if (steps == 0) return Outcome::faulted;
-    if (!take(part.remote, part.remote.address + part.offset + done, part.length - done, 0))
+    if (!take(transfer.remote, transfer.remote.address + done, transfer.length - done, 0))
       return Outcome::refused;
-    if (done < body) done += copy_mapped(part, done, std::min(body - done, longest_step), writing);
-    if (done >= body && done < part.length) done += store_mapped_tail(part, done);
+    if (done < body) done += copy_mapped(transfer, done, std::min(body - done, longest_step), writing);
+    if (done >= body && done < transfer.length) done += store_mapped_tail(transfer, done);
     give_up();
   }
   return Outcome::done;

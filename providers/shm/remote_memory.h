@@ -15,13 +15,10 @@ class RemoteMemory {
     faulted,  // Some page, here or there, cannot be accessed.
   };
 
-  // Part of a transfer.
-  struct Part {
-    const Granted& remote;  // The whole transfer.
+  struct Transfer {
+    const Granted& remote;
     const Buffers& local;
-    uint32_t offset;
     uint32_t length;
-    bool ends_transfer;
     std::byte* mapped = nullptr;  // Where `remote` lies in this process, if it does.
   };
 
@@ -31,8 +28,8 @@ class RemoteMemory {
 
   void open(Peer& peer) noexcept { peer_ = &peer; }
 
-  Outcome write(const Part& part) noexcept;
-  Outcome read(const Part& part) noexcept;
+  Outcome write(const Transfer& transfer) noexcept;
+  Outcome read(const Transfer& transfer) noexcept;
   // These two only on an aligned word of mapped memory.
   [[nodiscard]] bool store(const Granted& remote, std::byte* mapped, uint64_t word) noexcept;
   Outcome atomic(const Granted& remote, std::byte* mapped, const Work& work, uint64_t& old_value) noexcept;
@@ -40,10 +37,10 @@ class RemoteMemory {
  private:
   [[nodiscard]] bool take(const Granted& remote, uint64_t address, uint64_t body, uint64_t tail) noexcept;
   void give_up() noexcept { access_.holder.store(0, std::memory_order_release); }
-  Outcome through_kernel(const Part& part, bool writing) noexcept;
-  Outcome through_mapping(const Part& part, bool writing) noexcept;
-  size_t copy_mapped(const Part& part, size_t done, size_t length, bool writing) noexcept;
-  size_t store_mapped_tail(const Part& part, size_t done) noexcept;
+  Outcome through_kernel(const Transfer& transfer, bool writing) noexcept;
+  Outcome through_mapping(const Transfer& transfer, bool writing) noexcept;
+  size_t copy_mapped(const Transfer& transfer, size_t done, size_t length, bool writing) noexcept;
+  size_t store_mapped_tail(const Transfer& transfer, size_t done) noexcept;
 
   Access& access_;
   const std::atomic<uint32_t>& peer_interest_;

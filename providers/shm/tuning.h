@@ -5,7 +5,7 @@
 
 namespace dapple::shm::tuning {
 
-// From this size a send goes straight to its buffer, even if the receiver would copy it out of the ring.
+// From this size a send goes straight to its buffer, unless the receiver is polling at that very moment.
 inline constexpr uint32_t smallest_direct_send = 128 * 1024;
 // A staged transfer is cut up, so that the target copies one fragment out while the next goes in.
 inline constexpr uint32_t smallest_fragment = 4096;
@@ -21,6 +21,7 @@ inline constexpr uint32_t poll_batch = 32;
 inline constexpr uint32_t slots_prefetched = 4;
 inline constexpr unsigned placement_spins = 64;
 inline constexpr unsigned ordering_spins = 64;
+inline constexpr unsigned answer_spins = 128;
 inline constexpr unsigned room_spins = 128;
 
 }  // namespace dapple::shm::tuning

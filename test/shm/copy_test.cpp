@@ -67,8 +67,8 @@ TEST(DeniedCopies, AreStagedFromTheMiddleOfAConnection) {
   peer.expect_success();
 }
 
-// The receiver polls, and so helps whenever it has a processor. It clears the last byte as soon as it sees
-// it.
+// The receiver polls, so a message is staged or placed according to whether it has a processor. It clears the
+// last byte as soon as it sees it.
 void send_large_messages_to_a_poller(const std::function<void()>& after_connecting) {
   Pair pair;
   after_connecting();
@@ -114,9 +114,9 @@ TEST(LargeSends, OfOddSizesArriveWholeWithTheirTailLastAndOnce) {
   send_large_messages_to_a_poller([] {});
 }
 
-DAPPLE_ROLE(denied_while_sharing) { send_large_messages_to_a_poller(deny_direct_copies); }
+DAPPLE_ROLE(denied_while_sending) { send_large_messages_to_a_poller(deny_direct_copies); }
 
-TEST(LargeSends, StartAgainIfTheirCopyIsDenied) { Peer{"denied_while_sharing"}.expect_success(); }
+TEST(LargeSends, StartAgainIfTheirCopyIsDenied) { Peer{"denied_while_sending"}.expect_success(); }
 
 TEST(Threads, OnSeparateEndpointsDoNotDisturbEachOther) {
   TwoSides sides;

@@ -148,40 +148,25 @@ TEST(CorruptPeer, BreaksOnlyItsOwnConnection) {
   EXPECT_TRUE(log.contains("closing a connection whose peer left"));
 }
 
-// The sender is scripted, so that it can stay in the middle of its part.
-TEST(SharedCopy, ReceiverCopiesItsPartAndKeepsTheTailUntilTheSenderIsDone) {
+// The sender is scripted, so that it can stay in the middle of its copy.
+TEST(Placements, CompleteOnlyOnceTheyHaveLanded) {
   constexpr uint32_t length = 200'003;
-  constexpr uint32_t split = 98'304;
-  const ScopedVariable path{"DAPPLE_SHM_COPY", "direct"};
   Side side;
-  const Buffer source = side.filled(length, 1);
-  const Buffer sink = side.buffer(length + 64);
   const Endpoint receiver = side.endpoint();
-  ok(receiver.receive(sink, 1));
+  ok(receiver.receive(side.buffer(length + 64), 1));
   ScriptedPeer sender;
   sender.connect(side.listen(), receiver);
-  sender.copy_key(source.local_key);
 
+  sender.publish(shm::Kind::ping, 0);
+  sender.next_slot().placement.state = shm::Placement::abandoned;
+  sender.publish(shm::Kind::placement, 1);
   shm::Placement& placement = sender.next_slot().placement;
-  placement.source_address = source.local().virtual_address;
-  placement.source_key = source.local_key;
-  placement.split = split;
-  std::memcpy(placement.tail.data(), source.data + length - tail_size, tail_size);
   sender.publish(shm::Kind::placement, length);
-  eventually([&] {
-    expect_empty(receiver.receives);
-    return sink.slice(split, length - tail_size - split).holds(1, split);
-  });
-  EXPECT_EQ(placement.second_part, shm::Placement::by_receiver);
-  EXPECT_TRUE(sink.first(split).is_clear());
-  EXPECT_TRUE(sink.from(length - tail_size).is_clear());
+  expect_quiet(receiver.receives);
 
-  sink.first(split).fill(1);
-  placement.pushed = shm::Placement::first_part;
+  placement.state = shm::Placement::landed;
   sender.hang_up();
   receiver.expect_receive(1, length);
-  EXPECT_TRUE(sink.first(length).holds(1));
-  EXPECT_TRUE(sink.from(length).is_clear());
 }
 
 TEST(CopySetting, WrongValueIsReported) {
