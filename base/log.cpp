@@ -47,8 +47,9 @@ void log(Level level, const char* format, ...) noexcept {
   const NoCancellation no_cancellation;
 
   std::array<char, 1024> line{};
-  const int prefix = std::snprintf(line.data(), line.size(), "dapple[%d] %s: ", getpid(),
-                                   level_names[static_cast<size_t>(level)].data());
+  const std::string_view name = level_names[static_cast<size_t>(level)];
+  const int prefix = std::snprintf(line.data(), line.size(), "dapple[%d] %.*s: ", getpid(),
+                                   static_cast<int>(name.size()), name.data());
   va_list arguments;
   va_start(arguments, format);
   std::vsnprintf(line.data() + prefix, line.size() - 1 - static_cast<size_t>(prefix), format, arguments);

@@ -85,7 +85,7 @@ class Datagrams {
 };
 
 // DAT_IB_UD_AH_FREE_OP and DAT_IB_UD_CM_FREE_OP.
-DAT_RETURN free_address_handle(DAT_EP_HANDLE ep, const DAT_IB_ADDR_HANDLE* address);
-DAT_RETURN free_connection_record(DAT_EP_HANDLE ep, DAT_CONTEXT context);
+DAT_RETURN free_address_handle(DAT_EP_HANDLE handle, const DAT_IB_ADDR_HANDLE* address);
+DAT_RETURN free_connection_record(DAT_EP_HANDLE handle, DAT_CONTEXT context);
 
 }  // namespace dapple

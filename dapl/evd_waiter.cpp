@@ -69,7 +69,7 @@ bool Evd::Waiter::sleep(const CancellationSettings& caller, Clock::time_point de
   bool undisturbed = true;
   if (!done()) {
     ++evd_.counters_.blocked_waits;
-    const int descriptor = armed_ ? source->descriptor() : -1;
+    const int descriptor = source != nullptr && armed_ ? source->descriptor() : -1;
     bed_ = descriptor >= 0 ? Bed::descriptor : Bed::futex;
     unlocked_ = true;
     evd_.lock().unlock();

@@ -177,7 +177,7 @@ DAT_RETURN api::ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   });
 }
 
-DAT_RETURN api::ia_ha_related(DAT_IA_HANDLE handle, const DAT_NAME_PTR /*other*/, DAT_BOOLEAN* /*related*/) {
+DAT_RETURN api::ia_ha_related(DAT_IA_HANDLE handle, DAT_NAME_PTR /*other*/, DAT_BOOLEAN* /*related*/) {
   return control<Ia>(handle, [](Ia&) { return bare(DAT_MODEL_NOT_SUPPORTED); });
 }
 

@@ -26,7 +26,7 @@ class Srq final : public Object {
   // Under the lock.
   DAT_RETURN post(uint32_t count, const Segment* segments, DAT_DTO_COOKIE cookie) noexcept;
   // Without it. Moves the buffer with that token, or else the oldest, into `work`.
-  [[nodiscard]] bool take(const uint32_t* token, Work& work) noexcept;
+  [[nodiscard]] bool take(const uint32_t* chosen, Work& work) noexcept;
 
   // ---- Under the adapter's mutex, with no other lock ----
 

@@ -116,7 +116,10 @@ Adapter::Adapter(Host& host)
       file_{create_memory_file("dapple-adapter", sizeof(AdapterSegment))},
       mapping_{file_, sizeof(AdapterSegment)},
       keys_{segment()},
-      show_life_{reactor_, [this] { (void)pthread_mutex_trylock(&segment().life); }} {
+      show_life_{reactor_, [this] {
+                   if (pthread_mutex_trylock(&segment().life) != 0)
+                     log(Level::warning, "peers will not see this process's death before they copy");
+                 }} {
   pthread_mutexattr_t robust;
   pthread_mutexattr_init(&robust);
   pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED);
