@@ -18,7 +18,7 @@ dapple_add_test(verbs.removal COMMAND dapple-verbs-test --gtest_filter=*.Removal
 dapple_add_test(verbs.rows COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rows bin/dapple-conformance ON scm)
 
 dapple_add_test(verbs.with-stock ON cma scm
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with-stock lib "^(dtest-wait|dtestcm-poll|dtestx-imm|dapltest-threads)")
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with-stock lib "^(dtest-wait|dtestx-imm|dapltest-threads)")
 
 # Dapple's tools on Dapple, against Debian's tools on Debian's library.
 set(pairing ${PROJECT_SOURCE_DIR}/test/tools/pairing)
