@@ -26,6 +26,7 @@ Evd::Evd(Ia& ia, uint32_t capacity, uint32_t flags) : Object{ia, type}, flags_{f
   set_capacity(capacity);
   if (!takes(completion_streams)) return;
   source_ = ia.device().create_source(lock(), capacity);
+  source_hands_over_ = source_->hands_over();
   if (source_->descriptor() >= 0) wakeup_ = Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
 }
 
@@ -150,12 +151,23 @@ inline bool Evd::dequeue_waiting_completion(DAT_EVENT& event) noexcept {
 DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
   if (has_waiter()) [[unlikely]]
     return invalid_state(DAT_INVALID_STATE_EVD_WAITER);
+  if (ring_.size() == 0 && source_) source_->poll();
+  return dequeue_stored(event);
+}
+
+inline bool Evd::dequeue_from_source(DAT_EVENT& event) noexcept {
+  if (!source_->poll_into(event)) return false;
+  event.event_number = DAT_DTO_COMPLETION_EVENT;
+  event.evd_handle = handle();
+  ++counters_.dequeued;
+  IdlePolling::worked();
+  return true;
+}
+
+DAT_RETURN Evd::dequeue_stored(DAT_EVENT& event) noexcept {
   if (ring_.size() == 0) {
-    if (source_) source_->poll();
-    if (ring_.size() == 0) {
-      ++counters_.empty_dequeues;
-      return source_ ? bare(DAT_QUEUE_EMPTY) : error(DAT_QUEUE_EMPTY);
-    }
+    ++counters_.empty_dequeues;
+    return source_ ? bare(DAT_QUEUE_EMPTY) : error(DAT_QUEUE_EMPTY);
   }
   ++counters_.dequeued;
   take(event);
@@ -377,6 +389,20 @@ Evd& evd_in(const Cell& cell) { return *static_cast<Evd*>(cell.object.load(std::
   return result;
 }
 
+// So do these two.
+[[gnu::flatten, gnu::noinline]] DAT_RETURN dequeue_after_poll(Cell& cell, DAT_EVENT& event) noexcept {
+  const DAT_RETURN result = evd_in(cell).dequeue_stored(event);
+  cell.lock.unlock_by_bias();
+  if (result != DAT_SUCCESS) IdlePolling::found_nothing();
+  return result;
+}
+
+[[gnu::noinline]] DAT_RETURN dequeue_directly(Cell& cell, DAT_EVENT& event, Evd& evd) noexcept {
+  if (!evd.dequeue_from_source(event)) return dequeue_after_poll(cell, event);
+  cell.lock.unlock_by_bias();
+  return DAT_SUCCESS;
+}
+
 }  // namespace
 
 // First the case of the EVD's usual thread. The cell of any other object, dead or alive, may be locked too.
@@ -384,7 +410,10 @@ Evd& evd_in(const Cell& cell) { return *static_cast<Evd*>(cell.object.load(std::
   Cell* cell = cell_at(handle);
   if (cell == nullptr || event == nullptr || !cell->lock.try_lock_by_bias()) [[unlikely]]
     return dequeue_in_general(handle, event);
-  if (!holds(*cell, Evd::type) || !evd_in(*cell).dequeue_waiting_completion(*event)) {
+  if (!holds(*cell, Evd::type)) [[unlikely]]
+    return dequeue_by_bias(*cell, *event);
+  if (Evd& evd = evd_in(*cell); !evd.dequeue_waiting_completion(*event)) {
+    if (evd.can_dequeue_from_source()) return dequeue_directly(*cell, *event, evd);
     return dequeue_by_bias(*cell, *event);
   }
   cell->lock.unlock_by_bias();

@@ -49,6 +49,13 @@ class Evd final : public Object {
   DAT_RETURN dequeue(DAT_EVENT& event) noexcept;
   // The commonest case of that, which makes no call. Defined beside its caller.
   inline bool dequeue_waiting_completion(DAT_EVENT& event) noexcept;
+  // The next commonest, where the source can hand over a completion. It may find nothing, or fill the ring.
+  [[nodiscard]] bool can_dequeue_from_source() const noexcept {
+    return ring_.size() == 0 && source_hands_over_ && !listened_to_;
+  }
+  inline bool dequeue_from_source(DAT_EVENT& event) noexcept;
+  // What `dequeue` does once it has polled.
+  DAT_RETURN dequeue_stored(DAT_EVENT& event) noexcept;
   // Releases the lock while it spins or sleeps.
   DAT_RETURN wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                   DAT_EVENT& event, DAT_COUNT& left);
@@ -94,6 +101,7 @@ class Evd final : public Object {
   std::unique_ptr<Source> source_;
   Waiter* waiter_ = nullptr;
   bool listened_to_ = false;
+  bool source_hands_over_ = false;
   uint32_t backlog_limit_ = 0;
   EvdCounters counters_;
 

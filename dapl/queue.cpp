@@ -186,6 +186,33 @@ void WorkQueue::finish_receive(Arrival arrival) noexcept {
   self.evd_->announce([&] { return self.notifies(work, arrival.solicited); });
 }
 
+bool WorkQueue::hand_over_request(DAT_EVENT& event) noexcept {
+  auto& self = static_cast<Queue&>(*this);
+  const Work& work = oldest();
+  const bool plain = work.op == Op::send || work.op == Op::write;
+  if (!plain || work.suppressed() || self.stopped_ || self.draining_) [[unlikely]] {
+    finish_request();
+    return false;
+  }
+  self.retire_oldest();
+  self.describe_success(event, work.cookie, work.length,
+                        work.op == Op::send ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE);
+  return true;
+}
+
+bool WorkQueue::hand_over_receive(DAT_EVENT& event, uint32_t length) noexcept {
+  auto& self = static_cast<Queue&>(*this);
+  if (self.stopped_ || self.holding_) [[unlikely]] {
+    self.finish_unusual_receive({.op = Op::send, .solicited = true, .length = length});
+    return false;
+  }
+  self.counters_[static_cast<size_t>(Op::send)].add(length);
+  const uint64_t cookie = oldest().cookie;
+  self.retire_oldest();
+  self.describe_success(event, cookie, length, DAT_DTO_RECEIVE);
+  return true;
+}
+
 [[gnu::noinline]] void Queue::finish_unusual_request() noexcept { finish(DAT_DTO_SUCCESS, {}); }
 
 [[gnu::noinline]] void Queue::finish_unusual_receive(Arrival arrival) noexcept {

@@ -157,6 +157,11 @@ class Queue final : public WorkQueue {
     report(cookie, length, op == Op::send ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE);
     evd_->announce([&] { return (flags & DAT_COMPLETION_UNSIGNALLED_FLAG) == 0; });
   }
+  void describe_success(DAT_EVENT& event, uint64_t cookie, uint32_t length,
+                        DAT_DTOS operation) const noexcept {
+    event.event_data.dto_completion_event_data = {ep_handle_, {.as_64 = cookie}, DAT_DTO_SUCCESS,
+                                                  length,     operation,         0};
+  }
   void finish_unusual_request() noexcept;
   void finish_unusual_receive(Arrival arrival) noexcept;
   void finish(DAT_DTO_COMPLETION_STATUS status, Arrival arrival) noexcept;

@@ -97,6 +97,11 @@ class Source : public Interface {
  public:
   // A consumer is polling: do one batch.
   virtual void poll() noexcept = 0;
+  // The same, for a consumer that has found its EVD empty. The first work to finish may be handed straight to
+  // it, which the result then says: see WorkQueue::hand_over_request. Called only if `hands_over`, a
+  // constant.
+  virtual bool poll_into(DAT_EVENT& /*event*/) noexcept { return false; }
+  [[nodiscard]] virtual bool hands_over() const noexcept { return false; }
   // Reports everything that has finished so far.
   virtual void drain() noexcept = 0;
   // The core drains after each change, and goes back to `pollers` after each sleep.

@@ -37,6 +37,10 @@ class DAPPLE_EXPORT WorkQueue {
   // Each of these finishes the oldest work, which must exist. After a failure they finish it as flushed.
   void finish_request() noexcept;
   void finish_receive(Arrival arrival) noexcept;
+  // The same within Source::poll_into, for a request or a solicited send. If they return true, the event has
+  // gone to the consumer without passing through the EVD.
+  bool hand_over_request(DAT_EVENT& event) noexcept;
+  bool hand_over_receive(DAT_EVENT& event, uint32_t length) noexcept;
   // Any status but DAT_DTO_ERR_FLUSHED also breaks the connection; the core then halts the link.
   void fail(DAT_DTO_COMPLETION_STATUS status) noexcept;
 

@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr Clock::duration held_work_delay = 1ms;
 constexpr Clock::duration usual_delay = 20ms;
+constexpr Clock::duration longest_delay_while_polled = 320ms;
 constexpr Clock::duration longest_delay = 1s;
 
 ibv_cq* create_extended(const Port& port, uint32_t entries, ibv_comp_channel* channel, void* owner) {
@@ -53,7 +54,8 @@ CompletionSource::CompletionSource(const Port& port, Reactor& reactor, Lock& loc
       watch_task_{reactor, [this] { start_watching(); }},
       tending_timer_{reactor, [this] { look_in(); }},
       tending_task_{reactor, [this] {
-                      tending_delay_ = work_is_held_.exchange(false) ? held_work_delay : usual_delay;
+                      work_may_be_held_ = work_is_held_.exchange(false) || work_may_be_held_;
+                      tending_delay_ = work_may_be_held_ ? held_work_delay : usual_delay;
                       tending_timer_.start(tending_delay_);
                     }} {
   adopt_event_descriptor(channel_->fd);
@@ -141,16 +143,17 @@ void CompletionSource::choose_poll() noexcept {
   if (only_cq_ != nullptr) poll_ = queues_.front().poll;
 }
 
-void CompletionSource::poll_in_general() noexcept {
-  for (const Queue& queue : queues_) queue.poll(*this, queue.cq.get());
+bool CompletionSource::poll_in_general() noexcept {
+  for (const Queue& queue : queues_) queue.poll(*this, nullptr, queue.cq.get());
   resume_stalled();
+  return false;
 }
 
 void CompletionSource::collect() noexcept {
   for (const Queue& queue : queues_) {
     do {
       batch_was_full_ = false;
-      queue.poll(*this, queue.cq.get());
+      queue.poll(*this, nullptr, queue.cq.get());
     } while (batch_was_full_);
   }
 }
@@ -236,7 +239,7 @@ void CompletionSource::tend_soon() noexcept {
 void CompletionSource::look_in() noexcept {
   tending_delay_ = std::clamp(2 * tending_delay_, held_work_delay, longest_delay);
   if (polled_.exchange(false, std::memory_order_relaxed)) {
-    tending_delay_ = std::min(tending_delay_, usual_delay);
+    tending_delay_ = std::min(tending_delay_, work_may_be_held_ ? usual_delay : longest_delay_while_polled);
     return tending_timer_.start(tending_delay_);
   }
 
@@ -248,6 +251,7 @@ void CompletionSource::look_in() noexcept {
   }
   if (need == Need::nothing) {
     tended_ = false;
+    work_may_be_held_ = false;
     return;
   }
   if (need == Need::prompt_look) tending_delay_ = held_work_delay;

@@ -34,6 +34,8 @@ class CompletionSource final : public Source {
   CompletionSource(const Port& port, Reactor& reactor, Lock& lock, uint32_t length);
 
   void poll() noexcept override;
+  bool poll_into(DAT_EVENT& event) noexcept override;
+  [[nodiscard]] bool hands_over() const noexcept override { return true; }
   void drain() noexcept override;
   void set_audience(Audience audience) noexcept override;
   [[nodiscard]] int descriptor() const noexcept override { return channel_->fd; }
@@ -72,7 +74,8 @@ class CompletionSource final : public Source {
 
   Queue& add_queue(uint32_t entries);
   void choose_poll() noexcept;
-  void poll_in_general() noexcept;
+  inline bool poll_once(DAT_EVENT* event) noexcept;
+  [[gnu::noinline]] bool poll_in_general() noexcept;
   void resume_stalled() noexcept;
   [[nodiscard]] QueuePair* sharer(uint32_t queue_number) const noexcept;
   void arm(Queue& queue) noexcept;
@@ -107,7 +110,9 @@ class CompletionSource final : public Source {
   std::optional<Watch> watch_;
   Task watch_task_;
 
-  Clock::duration tending_delay_{};  // [adapter]
+  // [adapter]
+  bool work_may_be_held_ = false;
+  Clock::duration tending_delay_{};
   Timer tending_timer_;
   Task tending_task_;
 };

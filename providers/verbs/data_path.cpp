@@ -47,28 +47,38 @@ static_assert(opcodes.size() == static_cast<size_t>(Op::receive));
 
 // A friend of the queue pair and of the completion source.
 struct DataPath {
+  // Returns whether the completion has been handed over in `event`, which may be null.
   template <class Completion>
-  [[gnu::always_inline]] static void report(CompletionSource& source, Completion completion) noexcept {
+  [[gnu::always_inline]] static bool report(CompletionSource& source, Completion completion,
+                                            DAT_EVENT* event = nullptr) noexcept {
     const WorkId id = completion.id();
     if (completion.status() == IBV_WC_SUCCESS) [[likely]] {
       if (id.kind() == WorkId::request) {
         WorkQueue& queue = source.pairs_[id.slot()]->request_.queue;
-        if (queue.finished() == id.number()) [[likely]]
-          return queue.finish_request();
+        if (queue.finished() == id.number()) [[likely]] {
+          if (event != nullptr) return queue.hand_over_request(*event);
+          queue.finish_request();
+          return false;
+        }
       }
-      if (id.kind() == WorkId::receive) return deliver(*source.pairs_[id.slot()], completion);
+      if (id.kind() == WorkId::receive) return deliver(*source.pairs_[id.slot()], completion, event);
     }
     report_other(source, completion);
+    return false;
   }
 
   template <class Completion>
-  [[gnu::always_inline]] static void deliver(QueuePair& pair, Completion completion) noexcept {
+  [[gnu::always_inline]] static bool deliver(QueuePair& pair, Completion completion,
+                                             DAT_EVENT* event = nullptr) noexcept {
     const unsigned flags = completion.flags();
     if (((flags | QueuePair::every_completion) & pair.receive_.unusual_flags) != 0) [[unlikely]] {
-      return pair.deliver_unusual(completion.length(), flags, completion.value());
+      pair.deliver_unusual(completion.length(), flags, completion.value());
+      return false;
     }
     // A completion does not say whether it was solicited: the device applied that when it chose whom to wake.
+    if (event != nullptr) return pair.receive_.queue.hand_over_receive(*event, completion.length());
     pair.receive_.queue.finish_receive({.op = Op::send, .solicited = true, .length = completion.length()});
+    return false;
   }
 
   template <class Completion>
@@ -79,37 +89,39 @@ struct DataPath {
     if (pair == nullptr || (shared && !pair->claim(id.number()))) return;
     if (completion.status() != IBV_WC_SUCCESS)
       return pair->failed(id, completion.status(), completion.syndrome());
-    if (shared) return deliver(*pair, completion);
-    pair->own_work_finished(id);
+    shared ? (void)deliver(*pair, completion) : pair->own_work_finished(id);
   }
 
-  static void poll_classic(CompletionSource& source, ibv_cq* cq) noexcept {
+  static bool poll_classic(CompletionSource& source, DAT_EVENT* event, ibv_cq* cq) noexcept {
     const int count = ibv_poll_cq(cq, batch_size, source.batch_.data());
-    if (count == 1) return report(source, ClassicCompletion{source.batch_.front()});
-    if (count > 1) report_batch(source, count);
+    if (count == 1) return report(source, ClassicCompletion{source.batch_.front()}, event);
+    return count > 1 && report_batch(source, event, count);
   }
 
-  [[gnu::noinline]] static void report_batch(CompletionSource& source, int count) noexcept {
+  [[gnu::noinline]] static bool report_batch(CompletionSource& source, DAT_EVENT* event, int count) noexcept {
     source.batch_was_full_ = count == batch_size;
-    for (const ibv_wc& wc : std::span{source.batch_.data(), static_cast<size_t>(count)})
+    const bool handed_over = report(source, ClassicCompletion{source.batch_.front()}, event);
+    for (const ibv_wc& wc : std::span{source.batch_}.subspan(1, static_cast<size_t>(count - 1)))
       report(source, ClassicCompletion{wc});
+    return handed_over;
   }
 
   template <bool next_poll_ends_batch>
-  static void poll_extended(CompletionSource& source, ibv_cq* plain) noexcept {
+  static bool poll_extended(CompletionSource& source, DAT_EVENT* event, ibv_cq* plain) noexcept {
     auto* cq = reinterpret_cast<ibv_cq_ex*>(plain);
     ibv_poll_cq_attr attributes{};
-    if (ibv_start_poll(cq, &attributes) != 0) return;
-    for (int count = 1;; ++count) {
-      report(source, ExtendedCompletion{cq});
-      if (count == batch_size) break;
+    if (ibv_start_poll(cq, &attributes) != 0) return false;
+    const bool handed_over = report(source, ExtendedCompletion{cq}, event);
+    for (int count = 1; count != batch_size; ++count) {
       if (ibv_next_poll(cq) != 0) {
         if (!next_poll_ends_batch) ibv_end_poll(cq);
-        return;
+        return handed_over;
       }
+      report(source, ExtendedCompletion{cq});
     }
     ibv_end_poll(cq);
     source.batch_was_full_ = true;
+    return handed_over;
   }
 
   // Suppressed requests go unsignalled, but for one in every few, whose completion reports the others.
@@ -168,24 +180,25 @@ struct DataPath {
     return ibv_post_send(pair.qp_.get(), &request, &refused);
   }
 
+  [[gnu::always_inline]] static void name_operation(ibv_qp_ex* qp, const Work& work, Op op) noexcept {
+    if (op == Op::send) return ibv_wr_send(qp);
+    if (op == Op::write) return ibv_wr_rdma_write(qp, work.remote_key, work.remote_address);
+    ibv_wr_rdma_read(qp, work.remote_key, work.remote_address);
+  }
+
   // For a send, write or read of one segment. For the rest the builder calls save nothing.
   [[gnu::always_inline]] static int post_extended(QueuePair& pair, const Work& work, Op op) noexcept {
     ibv_qp_ex* qp = pair.request_.builder;
     ibv_wr_start(qp);
     qp->wr_id = next_id(pair.request_);
     qp->wr_flags = flags_for(pair.request_, work);
-    const auto name_operation = [&] {
-      if (op == Op::send) return ibv_wr_send(qp);
-      if (op == Op::write) return ibv_wr_rdma_write(qp, work.remote_key, work.remote_address);
-      ibv_wr_rdma_read(qp, work.remote_key, work.remote_address);
-    };
     const ibv_sge& segment = *scatter_list(work);
     if (op != Op::read && fits_inline(pair, work)) {
       qp->wr_flags |= IBV_SEND_INLINE;  // Soft-RoCE takes inline data only if this says so too.
-      name_operation();
+      name_operation(qp, work, op);
       ibv_wr_set_inline_data(qp, reinterpret_cast<void*>(segment.addr), segment.length);
     } else {
-      name_operation();
+      name_operation(qp, work, op);
       ibv_wr_set_sge(qp, segment.lkey, segment.addr, segment.length);
     }
     return ibv_wr_complete(qp);
@@ -247,13 +260,12 @@ void QueuePair::start_receive(const Work& work) noexcept {
     receive_refused(cause);
 }
 
-void CompletionSource::poll() noexcept {
+inline bool CompletionSource::poll_once(DAT_EVENT* event) noexcept {
   polled_.store(true, std::memory_order_relaxed);
-  if (only_cq_ != nullptr) [[likely]] {
-    poll_(*this, only_cq_);
-  } else {
-    poll_in_general();
-  }
+  return only_cq_ != nullptr ? poll_(*this, event, only_cq_) : poll_in_general();
 }
+
+void CompletionSource::poll() noexcept { poll_once(nullptr); }
+bool CompletionSource::poll_into(DAT_EVENT& event) noexcept { return poll_once(&event); }
 
 }  // namespace dapple::verbs

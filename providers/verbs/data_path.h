@@ -23,8 +23,8 @@ inline ibv_sge* scatter_list(const Work& work) noexcept {
 
 inline constexpr int batch_size = 16;
 
-// Reports one batch.
-using PollFunction = void (*)(CompletionSource& source, ibv_cq* cq) noexcept;
+// Reports one batch. With an `event`, it does Source::poll_into.
+using PollFunction = bool (*)(CompletionSource& source, DAT_EVENT* event, ibv_cq* cq) noexcept;
 // Does Link::start_request.
 using StartFunction = void (*)(QueuePair& pair, const Work& work) noexcept;
 
