@@ -1,3 +1,4 @@
 target_sources(dapple PRIVATE
   adapter.cpp bell.cpp handshake.cpp inbound.cpp key_table.cpp link.cpp listener.cpp mappable.cpp
-  mapping.cpp outbound.cpp peer.cpp peer_blocks.cpp remote_memory.cpp revocation.cpp source.cpp)
+  mapping.cpp outbound.cpp outbound_short_cuts.cpp peer.cpp peer_blocks.cpp remote_memory.cpp
+  revocation.cpp source.cpp)

@@ -65,7 +65,11 @@ class Outbound final : public Half {
   Step stop() noexcept;
 
   [[nodiscard]] bool is_oldest() const noexcept { return started_ == queue_.finished(); }
-  [[nodiscard]] bool receive_is_known_to_hold(uint32_t length) const noexcept;
+  // Both judge the next receive without reading its descriptor. The second first catches up with revocations.
+  [[nodiscard]] bool receive_is_known_to_hold(uint32_t length) const noexcept {
+    return theirs_.adapter->revocations.load(std::memory_order_acquire) == seen_revocations_ &&
+           suspect_receives_ == 0 && length <= ring_.shortest_receive();
+  }
   [[nodiscard]] bool receive_surely_holds(uint32_t length) noexcept;
   [[nodiscard]] bool goes_direct(uint32_t length) noexcept;
   [[nodiscard]] bool target_answers() noexcept;
