@@ -181,11 +181,9 @@ DAPPLE_ROLE(connects_and_blocks) {
   ok(endpoint.connect(parent.get<Address>(), data));
   data.assign(data.size(), '?');  // The call has copied it.
   parent.await();
-  DAT_EVENT event{};
-  ok(dat_evd_dequeue(endpoint.connection, &event));
-  EXPECT_EQ(describe(event), "ESTABLISHED");
-  expect_private_data(event.event_data.connect_event_data.private_data,
-                      event.event_data.connect_event_data.private_data_size, "rank 0");
+  // The other side is connected by now, but this side's event may follow its confirmation.
+  const DAT_CONNECTION_EVENT_DATA established = endpoint.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  expect_private_data(established.private_data, established.private_data_size, "rank 0");
   endpoint.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
@@ -210,7 +208,7 @@ TEST(ClientRule5, ConnectingProgressesWhileBothProcessesAreBlockedElsewhere) {
   ASSERT_EQ(poll(&watched, 1, static_cast<int>(patient_timeout() / 1000)), 1);
   EXPECT_EQ(endpoint.expect(DAT_CONNECTION_EVENT_ESTABLISHED).private_data_size, 0);
 
-  ok(endpoint.write(Buffer{}, {}, 1));  // Once this completes, the other side has its event too.
+  ok(endpoint.write(Buffer{}, {}, 1));  // It needs no call from the other side either.
   endpoint.expect_request(1);
   peer.notify();
   ok(endpoint.disconnect(DAT_CLOSE_GRACEFUL_FLAG));
