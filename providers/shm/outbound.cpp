@@ -1,5 +1,7 @@
 #include "providers/shm/outbound.h"
 
+#include <sys/mman.h>
+
 #include "base/log.h"
 #include "providers/shm/restartable.h"
 
@@ -41,7 +43,7 @@ Fragment describe_fragment(const Work& work, uint32_t offset, uint32_t bulk_offs
 }  // namespace
 
 Outbound::Outbound(const LinkSpec& spec, const Lane& lane, KeyTable& keys, const Scope& own,
-                   CreditExchange& credits, const Fd& socket)
+                   CreditExchange& credits, const Fd& socket, Reactor& reactor)
     : Half{static_cast<ShmSource&>(spec.request_source), lane.channel.initiator_interest, false},
       ring_{lane, credits},
       queue_{spec.requests},
@@ -51,7 +53,8 @@ Outbound::Outbound(const LinkSpec& spec, const Lane& lane, KeyTable& keys, const
       owner_{spec.owner},
       keys_{keys},
       remote_{lane.channel.access, lane.channel.target_interest},
-      blocks_{socket} {}
+      blocks_{socket},
+      bulk_use_{reactor, source().lock(), [this] { give_back_bulk(); }} {}
 
 void Outbound::open(Peer& peer, const Greeting& greeting) noexcept {
   peer_ = &peer;
@@ -134,6 +137,12 @@ void Outbound::reap() noexcept {
                                                    : DAT_DTO_ERR_REMOTE_RESPONDER);
   }
   owner_.ended(Ending::broken);
+}
+
+void Outbound::give_back_bulk() noexcept {
+  reap();
+  drain();
+  if (running_ && flights_reaped_ == flights_sent_) madvise(ring_.lane().bulk, bulk_size, MADV_REMOVE);
 }
 
 bool Outbound::take_reply(const InFlight& flight) noexcept {
@@ -350,6 +359,7 @@ Outbound::Step Outbound::stage(const Work& work, Route route) noexcept {
   Buffers buffers;
   const Probe probe = sends_data && work_offset_ == 0 ? probe_for(work.length) : Probe::never;
   if (!buffers.resolve(own_, work, work.length, probe)) return fail_locally();
+  if (!small && work.length != 0) bulk_use_.note_use();
 
   do {
     if (!has_free_slot()) return Step::blocked;

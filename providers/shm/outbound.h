@@ -3,6 +3,7 @@
 #pragma once
 
 #include "providers/shm/bell.h"
+#include "providers/shm/idle_timer.h"
 #include "providers/shm/key_table.h"
 #include "providers/shm/peer_blocks.h"
 #include "providers/shm/remote_memory.h"
@@ -14,7 +15,7 @@ namespace dapple::shm {
 class Outbound final : public Half {
  public:
   Outbound(const LinkSpec& spec, const Lane& lane, KeyTable& keys, const Scope& own, CreditExchange& credits,
-           const Fd& socket);
+           const Fd& socket, Reactor& reactor);
 
   void open(Peer& peer, const Greeting& greeting) noexcept;
   bool send_at_once(const Segment& data, bool solicited) noexcept;
@@ -52,6 +53,7 @@ class Outbound final : public Half {
   void keep_payload(const Work& work) noexcept;
   bool advance() noexcept;
   void reap() noexcept;
+  void give_back_bulk() noexcept;
   bool take_reply(const InFlight& flight) noexcept;
 
   Step try_start(const Work& work) noexcept;
@@ -102,6 +104,7 @@ class Outbound final : public Half {
   KeyTable& keys_;
   RemoteMemory remote_;
   PeerBlocks blocks_;
+  IdleTimer bulk_use_;
   std::array<InFlight, slot_count> flights_;
 };
 

@@ -1,6 +1,7 @@
 // Sizes and counts that were chosen by measurement. None is part of the protocol.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 
 namespace dapple::shm::tuning {
@@ -16,6 +17,9 @@ inline constexpr uint32_t largest_stepped_copy = 8192;
 inline constexpr uint32_t copy_step = 2048;
 // Up to this size, a polled message is not worth a system call to see whether its buffer is still mapped.
 inline constexpr uint32_t largest_unprobed = 64 * 1024;
+
+// A bulk ring that has not been used for this long gives its pages back.
+inline constexpr std::chrono::seconds idle_period{1};
 
 inline constexpr uint32_t poll_batch = 32;
 inline constexpr uint32_t slots_prefetched = 4;

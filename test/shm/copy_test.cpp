@@ -1,5 +1,9 @@
-// The ways in which bytes travel: directly, staged, or copied by both sides at once.
+// The ways in which bytes travel: directly or staged.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
 
 #include "test/shm/process.h"
 #include "test/support/peer.h"
@@ -117,6 +121,40 @@ TEST(LargeSends, OfOddSizesArriveWholeWithTheirTailLastAndOnce) {
 DAPPLE_ROLE(denied_while_sending) { send_large_messages_to_a_poller(deny_direct_copies); }
 
 TEST(LargeSends, StartAgainIfTheirCopyIsDenied) { Peer{"denied_while_sending"}.expect_success(); }
+
+// Of the segments of this process's connections.
+size_t resident_ring_bytes() {
+  const auto page_size = static_cast<size_t>(getpagesize());
+  size_t total = 0;
+  for (const std::string& line : mappings_with("dapple-connection")) {
+    const uintptr_t start = std::stoull(line, nullptr, 16);
+    const size_t length = std::stoull(line.substr(line.find('-') + 1), nullptr, 16) - start;
+    std::vector<unsigned char> pages(length / page_size);
+    EXPECT_EQ(mincore(reinterpret_cast<void*>(start), length, pages.data()), 0);
+    total += page_size * static_cast<size_t>(std::ranges::count(pages, 1));
+  }
+  return total;
+}
+
+TEST(BulkRing, GivesItsPagesBackWhenIdleAndWorksAfterwards) {
+  const ScopedVariable path{"DAPPLE_SHM_COPY", "staged"};
+  Pair pair;
+  const Buffer source = pair.client_side.buffer(mebibyte);
+  const Buffer sink = pair.server_side.buffer(mebibyte);
+  const auto transfer = [&](uint64_t pattern) {
+    source.fill(pattern);
+    ok(pair.server.receive(sink, pattern));
+    ok(pair.client.send(source, pattern));
+    pair.server.expect_receive(pattern, mebibyte);
+    pair.client.expect_request(pattern);
+    EXPECT_TRUE(sink.holds(pattern));
+  };
+  const size_t before = resident_ring_bytes();
+  ASSERT_GT(before, 0U);
+  transfer(1);
+  eventually([&] { return resident_ring_bytes() <= before + (size_t{32} << 10); });
+  transfer(2);
+}
 
 TEST(Threads, OnSeparateEndpointsDoNotDisturbEachOther) {
   TwoSides sides;
