@@ -136,6 +136,7 @@ bool QueuePair::post_bind(const MemoryWindow::Step& step, uint32_t key) noexcept
 
 // A write of no bytes needs no key, and the peer's consumer does not see it.
 bool QueuePair::post_marker() noexcept {
+  if (receive_.op == Op::datagram) return false;  // Every datagram is signalled.
   const NoCancellation no_cancellation;
   ibv_send_wr request{};
   request.wr_id = WorkId::make(WorkId::marker, WorkId{request_.id}.slot(), request_.issued);
