@@ -50,6 +50,8 @@ class Outbound final : public Half {
 
   bool send_once_there_is_room(const Segment& data, bool solicited) noexcept;
   bool ring_for_send() noexcept;
+  bool write_through_kernel(KeyEntry& entry, uint32_t key, uint64_t target, uint64_t source,
+                            uint32_t length) noexcept;
   void keep_payload(const Work& work) noexcept;
   bool advance() noexcept;
   void reap() noexcept;

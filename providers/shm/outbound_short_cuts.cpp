@@ -44,23 +44,40 @@ bool Outbound::send_at_once(const Segment& data, bool solicited) noexcept {
   return send_at_once(data, solicited);
 }
 
-// One word into mapped memory: a flag or a counter, as a rule.
 bool Outbound::write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target) noexcept {
-  uint64_t word = 0;
-  if (data.segment_length != sizeof word || !running_ || data_end_ != ring_.consumed()) return false;
+  if (!running_ || data_end_ != ring_.consumed()) return false;
   // A guess, so that the line is on its way during the checks.
   if (mapping_shift_ != 0) prefetch_for_write(at_address(target.virtual_address + mapping_shift_));
-  const Granted range =
-      check_key(theirs_, target.rmr_context, target.virtual_address, sizeof word, remote_write);
-  if (!range) return false;
+  const uint32_t length = data.segment_length;
+  const Granted range = check_key(theirs_, target.rmr_context, target.virtual_address, length, remote_write);
+  const Granted source = check_own_key(own_, data.lmr_context, data.virtual_address, length, local_read);
+  if (!range || !source) return false;
+  if (range.entry->allocation.load(std::memory_order_relaxed) == 0) {
+    return write_through_kernel(*range.entry, range.key, range.address, source.address, length);
+  }
+
+  // One word into mapped memory: a flag or a counter, as a rule.
+  uint64_t word = 0;
   std::byte* mapped = blocks_.find_current(range, sizeof word);
-  const Granted source =
-      check_own_key(own_, data.lmr_context, data.virtual_address, sizeof word, local_read | seen_readable);
-  if (mapped == nullptr || address_of(mapped) % sizeof word != 0 || !source || !restartable::available())
+  if (length != sizeof word || mapped == nullptr || address_of(mapped) % sizeof word != 0 ||
+      (source.entry->rights.load(std::memory_order_relaxed) & seen_readable) == 0 ||
+      !restartable::available()) {
     return false;
+  }
   mapping_shift_ = address_of(mapped) - target.virtual_address;
   copy_bytes(reinterpret_cast<std::byte*>(&word), at_address(source.address), sizeof word);
   return remote_.store(range, mapped, word);
+}
+
+// If it fails the tail is untouched, and the general path finds out why.
+[[gnu::flatten, gnu::noinline]] bool Outbound::write_through_kernel(KeyEntry& entry, uint32_t key,
+                                                                    uint64_t target, uint64_t source,
+                                                                    uint32_t length) noexcept {
+  const Granted range{&entry, key, target};
+  Buffers buffers;
+  buffers.assign(source, length);
+  return peer_->allows_direct_copy() &&
+         remote_.write({range, buffers, length}) == RemoteMemory::Outcome::done;
 }
 
 }  // namespace dapple::shm

@@ -47,7 +47,6 @@ class ShortCuts : public testing::Test, public Pair {
   const Buffer source = client_side.filled(128, 1);
   const Buffer sink = server_side.buffer(128);
 
- private:
   static void expect_done(const Endpoint& endpoint, DAT_EVD_HANDLE evd, uint64_t id, size_t length,
                           DAT_DTOS operation, Where where) {
     const DAT_EVENT event = poll_event(evd, where);
@@ -122,6 +121,17 @@ TEST_F(ShortCuts, SendComesAfterAnEarlierWrite) {
   EXPECT_TRUE(sink.from(64).holds(1));
   client.expect_request(1);
   expect_sent(2, 8);
+}
+
+TEST_F(ShortCuts, WriteMovesItsBytesWithinItsGrantOnly) {
+  ok(client.write(source.first(100), sink.slice(3, 100).remote(), 1));
+  expect_done(client, client.requests, 1, 100, DAT_DTO_RDMA_WRITE, {});
+  EXPECT_TRUE(sink.slice(3, 100).holds(1) && sink.first(3).is_clear() && sink.from(103).is_clear());
+
+  sink.clear();
+  ok(client.write(source.first(100), sink.from(29).remote(), 2));
+  client.expect_request(2, DAT_DTO_ERR_REMOTE_ACCESS);
+  EXPECT_TRUE(sink.is_clear());
 }
 
 TEST_F(ShortCuts, FlagsAndStatesAreStillChecked) {
