@@ -199,22 +199,30 @@ TEST(OpenQuery, ReportsWhatAnOpenAdapterDoes) {
           DAT_PROVIDER_NOT_FOUND);
 }
 
-size_t additions() { return static_cast<size_t>(rounds(2000, 100'000)); }
 
-// Adds 1 again and again, and then reports every old value that it saw.
+// Old values are reported in parts, so that no deadline covers the whole run.
+constexpr size_t reports = 20;
+size_t per_report() { return static_cast<size_t>(rounds(100, 5000)); }
+size_t additions() { return reports * per_report(); }
+
+// Adds 1 again and again, and reports every old value that it saw.
 DAPPLE_ROLE(adder) {
   constexpr size_t window = 16;
   Side side;
   const Buffer olds = side.buffer(additions() * 8);
   const Endpoint endpoint = connect_to(parent, side);
   const auto counter = parent.get<DAT_RMR_TRIPLET>();
-  for (size_t id = 0; id < additions() + window; ++id) {
-    if (id >= window) endpoint.expect_request(id - window);
-    if (id < additions()) ok(endpoint.fetch_add(olds.slot(id, 8), counter, 1, id));
-  }
   std::vector<uint64_t> values;
-  for (size_t id = 0; id < additions(); ++id) values.push_back(olds.word(id * 8));
-  parent.put_bytes(values.data(), values.size() * 8);
+  for (size_t id = 0; id < additions() + window; ++id) {
+    if (id >= window) {
+      endpoint.expect_request(id - window);
+      values.push_back(olds.word((id - window) * 8));
+    }
+    if (id < additions()) ok(endpoint.fetch_add(olds.slot(id, 8), counter, 1, id));
+    if (values.size() != per_report()) continue;
+    parent.put_bytes(values.data(), values.size() * 8);
+    values.clear();
+  }
 }
 
 TEST(Atomics, FourProcessesCountTogether) {
@@ -226,10 +234,10 @@ TEST(Atomics, FourProcessesCountTogether) {
   for (const Peer& adder : adders) adder.put(counter.remote());
 
   std::vector<uint64_t> seen(4 * additions());
-  for (size_t index = 0; index < 4; ++index) {
-    adders[index].get_bytes(&seen[index * additions()], additions() * 8);
-    adders[index].expect_success();
+  for (size_t part = 0; part < 4 * reports; ++part) {
+    adders[part % 4].get_bytes(&seen[part * per_report()], per_report() * 8);
   }
+  for (Peer& adder : adders) adder.expect_success();
   EXPECT_EQ(counter.word(), seen.size());
   std::vector<bool> taken(seen.size());
   for (const uint64_t value : seen) {
