@@ -8,8 +8,6 @@
 namespace dapple::test12 {
 namespace {
 
-constexpr DAT_COMPLETION_FLAGS plain = DAT_COMPLETION_DEFAULT_FLAG;
-
 struct Misuse : Connected {
   static DAT_DTO_COMPLETION_STATUS next_status(DAT_EVD_HANDLE evd) {
     return expect_event(evd, DAT_DTO_COMPLETION_EVENT).event_data.dto_completion_event_data.status;
