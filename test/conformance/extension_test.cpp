@@ -199,7 +199,6 @@ TEST(OpenQuery, ReportsWhatAnOpenAdapterDoes) {
           DAT_PROVIDER_NOT_FOUND);
 }
 
-
 // Old values are reported in parts, so that no deadline covers the whole run.
 constexpr size_t reports = 20;
 size_t per_report() { return static_cast<size_t>(rounds(100, 5000)); }
