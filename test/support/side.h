@@ -109,7 +109,7 @@ class Side {
   DAT_RMR_HANDLE rmr(Where where = {}) const;
   DAT_SRQ_HANDLE srq(DAT_COUNT depth, Where where = {}) const;
   Endpoint endpoint(const EndpointOptions& options = {}, Where where = {}) const;
-  Listener listen(DAT_PSP_FLAGS flags = DAT_PSP_CONSUMER_FLAG, DAT_EVD_HANDLE evd = DAT_HANDLE_NULL,
+  Listener listen(DAT_PSP_FLAGS flags = DAT_PSP_CONSUMER_FLAG, DAT_EVD_HANDLE given = DAT_HANDLE_NULL,
                   Where where = {}) const;
   // A reserved service point, for `endpoint` alone.
   Listener reserve(DAT_EP_HANDLE endpoint, Where where = {}) const;
