@@ -10,7 +10,7 @@ function(dapple_public_library target major minor)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_compile_definitions(${target} PRIVATE DAPPLE_API_MAJOR=${major})
-  target_compile_options(${target} PRIVATE -fno-plt -fno-semantic-interposition)
+  target_compile_options(${target} PRIVATE -fno-plt -fno-semantic-interposition -fno-tree-slp-vectorize)
   # Not part of the exported package: the run path finds libdapple, for the linker too.
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:dapple>)
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)

@@ -147,6 +147,10 @@ DAT_RETURN ep_get_status(DAT_EP_HANDLE ep, DAT_EP_STATE* state, DAT_BOOLEAN* rec
 
 template <auto slot, class... Rest>
 DAT_RETURN post(DAT_HANDLE queue, DAT_COUNT count, const Triplet* triplets, Rest... rest) {
+  if (count == 1) [[likely]] {
+    Segments<DAT_LMR_TRIPLET, 1> only;
+    return (core.*slot)(queue, 1, only.from(triplets, 1), rest...);
+  }
   LocalSegments segments;
   return (core.*slot)(queue, count, segments.from(triplets, count), rest...);
 }
@@ -191,7 +195,7 @@ DAT_RETURN evd_post_se(DAT_EVD_HANDLE evd, const Event* event) {
 // gets it through an assembler label.
 #define DAT_V1(name, own, parameters, ...)                              \
   DAT_RETURN exported_##name parameters __asm__("dat_" #name);          \
-  DAT_RETURN exported_##name parameters {                               \
+  [[gnu::flatten]] DAT_RETURN exported_##name parameters {              \
     return route_through<&DAT_PROVIDER::name##_func, own>(__VA_ARGS__); \
   }
 
