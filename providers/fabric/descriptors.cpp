@@ -181,6 +181,8 @@ void Socket::probe_within(std::chrono::seconds limit) const noexcept {
   set_option(fd_, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+void Socket::cork(bool corked) const noexcept { set_option(fd_, IPPROTO_TCP, TCP_CORK, int{corked}); }
+
 Socket::Health Socket::health() const noexcept {
   tcp_info info{};
   if (!get_option(fd_, IPPROTO_TCP, TCP_INFO, info)) return {};

@@ -33,6 +33,9 @@ class Socket {
   // Has the kernel probe an idle peer often enough for `silence` to mean something.
   void probe_within(std::chrono::seconds limit) const noexcept;
 
+  // While corked, the kernel sends only full packets.
+  void cork(bool corked) const noexcept;
+
   struct Health {
     bool hung_up;
     bool owes_reply;  // The peer's kernel should have been heard from, whatever its process does.

@@ -21,6 +21,7 @@ constexpr auto tick_time = 1ms;
 // Signs that a consumer is polling in earnest, and that it has stopped.
 constexpr unsigned polls_to_park = 16;
 constexpr unsigned arrivals_to_park = 4;
+constexpr unsigned posts_to_park = 8;
 constexpr auto poller_absence = 250us;
 
 // How long a bulk that is under way may hold up the end of its grant.
@@ -127,6 +128,7 @@ void Engine::lock() noexcept {
 Engine::Guard::Guard(Engine& engine, const NetSource* collector) noexcept : engine_{engine} {
   engine.lock();
   engine.collector_ = collector;
+  engine.consumer_inside_.store(collector != nullptr, std::memory_order_relaxed);
 }
 
 // Whatever is left to do must have somebody to do it.
@@ -137,6 +139,7 @@ Engine::Guard::~Guard() noexcept(false) {
     engine_.ticking_ = true;
     engine_.serve_.schedule();
   }
+  engine_.consumer_inside_.store(false, std::memory_order_relaxed);
   engine_.mutex_.unlock();
 }
 
@@ -331,6 +334,17 @@ void Engine::poll(const NetSource& source) noexcept {
   if (!attended() && arrivals_ >= arrivals_to_park) park();
 }
 
+void Engine::note_post(Moment start, const NetSource& requests, const NetSource& receives) noexcept {
+  const bool only_polled = requests.audience_ == Audience::pollers && receives.audience_ == Audience::pollers;
+  if (!only_polled || start - std::exchange(last_post_, now_) >= poller_absence) end_stream();
+  if (posts_ < posts_to_park) {
+    ++posts_;
+    return;
+  }
+  last_poll_.store(now_, std::memory_order_relaxed);
+  if (!attended()) park();
+}
+
 void Engine::publish(NetSource& source, Outlet& outlet, bool urgent) noexcept {
   if (!outlet.is_linked()) source.outlets_.push_back(outlet);
   source.has_news_.store(true, std::memory_order_release);
@@ -365,7 +379,7 @@ void Engine::park() noexcept {
 }
 
 void Engine::unpark() noexcept {
-  polls_ = arrivals_ = 0;
+  polls_ = arrivals_ = posts_ = 0;
   if (!attended()) return;
   parked_.store(false, std::memory_order_relaxed);
   watch_.set_events(EPOLLIN);
@@ -373,7 +387,8 @@ void Engine::unpark() noexcept {
 }
 
 bool Engine::poller_is_active() const noexcept {
-  return Clock::now() - last_poll_.load(std::memory_order_relaxed) < poller_absence;
+  return consumer_inside_.load(std::memory_order_relaxed) ||
+         Clock::now() - last_poll_.load(std::memory_order_relaxed) < poller_absence;
 }
 
 void Engine::tick() noexcept {

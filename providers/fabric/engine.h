@@ -130,6 +130,11 @@ class Engine {
   // Takes in what has arrived, too.
   void catch_up() noexcept;
 
+  // A consumer that posts one request after another reads the sockets as often as a poller does, although it
+  // finds its completions without polling. A request from a peer ends such a stream.
+  void note_post(Moment start, const NetSource& requests, const NetSource& receives) noexcept;
+  void end_stream() noexcept { posts_ = 0; }
+
  private:
   friend NetSource;
 
@@ -181,8 +186,12 @@ class Engine {
   // watching the sockets, and looks every millisecond whether the consumer has gone.
   std::atomic<bool> parked_{false};
   std::atomic<Moment> last_poll_{};
+  // One call that moves a bulk outlasts any pause between polls.
+  std::atomic<bool> consumer_inside_{false};
   unsigned polls_ = 0;     // Since the progress thread last took over.
   unsigned arrivals_ = 0;  // Likewise.
+  unsigned posts_ = 0;     // In the current stream.
+  Moment last_post_{};
   Moment parked_at_{};
   Moment no_parking_until_{};
   Clock::duration parking_penalty_{};

@@ -167,6 +167,13 @@ void NetLink::send(std::span<const iovec> message) noexcept {
                                               FI_ADDR_UNSPEC, engine_.context(id_)));
 }
 
+void NetLink::send_both(std::span<const iovec> first, std::span<const iovec> second) noexcept {
+  socket_.cork(true);
+  send(first);
+  send(second);
+  socket_.cork(false);
+}
+
 void NetLink::receive(std::span<const iovec> into) noexcept {
   if (carrier_error_ != 0) return;
   const ssize_t result =
@@ -189,7 +196,9 @@ void NetLink::received(size_t length, int error) noexcept {
   if (phase_ == Phase::closed || (phase_ == Phase::connecting && error != 0)) return;
   if (means_peer_left(error)) return close(Ending::closed);
   carrier_error_ = error;
+  const uint32_t served = session_.responder().acknowledgement();
   if (error == 0) session_.received(length, engine_.now(), engine_.attended());
+  if (session_.responder().acknowledgement() != served) engine_.end_stream();
   if (phase_ == Phase::accepting && session_.heard_from_peer()) enter(Phase::open);
   review();
 }
@@ -242,9 +251,11 @@ void NetLink::review() noexcept {
 void NetLink::start_request(const Work& work) noexcept {
   {
     const Engine::Guard guard{engine_, &request_source_};
-    session_.post(work, engine_.read_clock());
+    const Moment start = engine_.read_clock();
+    session_.post(work, start);
     review();
     engine_.settle();
+    engine_.note_post(start, request_source_, receive_source_);
   }
   request_source_.collect();
 }

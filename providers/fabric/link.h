@@ -56,6 +56,7 @@ class NetLink final : public Link, private Client, private Carrier {
   void expire() noexcept override;
   void recall(const Grant& grant) noexcept override;
   void send(std::span<const iovec> message) noexcept override;
+  void send_both(std::span<const iovec> first, std::span<const iovec> second) noexcept override;
   void receive(std::span<const iovec> into) noexcept override;
   void skip() noexcept override { receive(engine_.sink()); }
   [[nodiscard]] bool bind_is_due() noexcept {

@@ -70,8 +70,8 @@ void Session::transmit() noexcept {
 
   const iovec message = outbox_.message();
   sending_ = outbox_.bulk().empty() ? 1 : 2;
-  carrier_.send({&message, 1});
-  if (!outbox_.bulk().empty()) carrier_.send(outbox_.bulk().vectors());
+  if (outbox_.bulk().empty()) return carrier_.send({&message, 1});
+  carrier_.send_both({&message, 1}, outbox_.bulk().vectors());
 }
 
 void Session::plan_acknowledgement(Moment now, bool attended) noexcept {

@@ -24,6 +24,8 @@ inline constexpr Moment never = Moment::max();
 class Carrier : public Interface {
  public:
   virtual void send(std::span<const iovec> message) noexcept = 0;
+  // Two messages, which may share a packet.
+  virtual void send_both(std::span<const iovec> first, std::span<const iovec> second) noexcept = 0;
   virtual void receive(std::span<const iovec> into) noexcept = 0;
   // The same, for a message that nobody wants.
   virtual void skip() noexcept = 0;

@@ -120,6 +120,10 @@ class Trial final : Carrier {
   void send(std::span<const iovec> message) noexcept override {
     sends_.emplace_back(message.begin(), message.end());
   }
+  void send_both(std::span<const iovec> first, std::span<const iovec> second) noexcept override {
+    send(first);
+    send(second);
+  }
   void receive(std::span<const iovec> into) noexcept override {
     insist(receive_.empty() && into.size() <= Loan::most_pieces);
     receive_.assign(into.begin(), into.end());
