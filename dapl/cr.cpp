@@ -36,8 +36,8 @@ DAT_RETURN Cr::accept(DAT_EP_HANDLE ep_handle, DAT_COUNT size, const void* data)
   }
   if (ep->is_for_datagrams() != request_->for_datagrams()) return invalid_handle(Ep::role);
   const bool answers_again = ep->is_for_datagrams() && ep->state() == DAT_EP_STATE_CONNECTED;
-  if (ep_ == nullptr && ep->state() != DAT_EP_STATE_UNCONNECTED && !answers_again)
-    return bare(DAT_INVALID_STATE);
+  const bool is_free = ep->state() == DAT_EP_STATE_UNCONNECTED || ep->may_have_missed_rejection();
+  if (ep_ == nullptr && !is_free && !answers_again) return bare(DAT_INVALID_STATE);
   if (const DAT_RETURN refusal = ep->check_ready()) return refusal;
 
   ep->accept(*request_, remote(), qualifier_, reply);

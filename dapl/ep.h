@@ -75,6 +75,9 @@ class Ep final : public Object, public LinkOwner {
   void accept(Request& request, const Remote& remote, DAT_CONN_QUAL local_qualifier, PrivateData reply);
   DAT_RETURN disconnect(bool graceful) noexcept;
   DAT_RETURN reset() noexcept;
+  // MVAPICH2 discards other events while it waits for an accept to complete. If a rejection was among them,
+  // it never resets that endpoint, yet accepts the peer's crossing request on it.
+  [[nodiscard]] bool may_have_missed_rejection() const noexcept;
   void break_connection() noexcept;
   [[nodiscard]] const Remote& remote() const noexcept { return remote_; }
 
@@ -130,6 +133,7 @@ class Ep final : public Object, public LinkOwner {
   DAT_PORT_QUAL local_qualifier_ = 0;
   PrivateBuffer peer_data_;
   std::unique_ptr<Attempt> attempt_;
+  std::optional<uint64_t> accepts_before_rejection_;
   std::unique_ptr<Link> link_;
   std::unique_ptr<Datagrams> datagrams_;
   static constexpr int not_ended = -1;

@@ -172,6 +172,7 @@ void Ep::post_event(DAT_EVENT_NUMBER number, bool with_data) noexcept {
 void Ep::announce_established() noexcept {
   const bool active = state() == DAT_EP_STATE_ACTIVE_CONNECTION_PENDING;
   ia().counters().count(active ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST);
+  if (!active) ++ia().completed_accepts;
   set_state(DAT_EP_STATE_CONNECTED);
   post_event(DAT_CONNECTION_EVENT_ESTABLISHED, active);
   receives_.release_held();
@@ -261,7 +262,9 @@ void Ep::conclude(std::optional<Ending> ending, DAT_EVENT_NUMBER event) noexcept
   set_state(DAT_EP_STATE_DISCONNECTED);
   requests_.flush();
   receives_.flush();
-  post_event(event, event == DAT_CONNECTION_EVENT_PEER_REJECTED);
+  const bool rejected = event == DAT_CONNECTION_EVENT_PEER_REJECTED;
+  accepts_before_rejection_ = rejected ? std::optional{ia().completed_accepts} : std::nullopt;
+  post_event(event, rejected);
   log(Level::info, "endpoint %p: connection event 0x%x", handle(), static_cast<unsigned>(event));
 
   // As in stock: a fault that no completion explains, and the end of any connection on an SRQ.
@@ -309,6 +312,11 @@ DAT_RETURN Ep::reset() noexcept {
   }
   set_idle_state(DAT_EP_STATE_UNCONNECTED);
   return DAT_SUCCESS;
+}
+
+bool Ep::may_have_missed_rejection() const noexcept {
+  return state() == DAT_EP_STATE_DISCONNECTED && accepts_before_rejection_ &&
+         *accepts_before_rejection_ != ia().completed_accepts;
 }
 
 // ---- Entry points ----

@@ -89,6 +89,7 @@ class Ia final : public AdapterMutex, public Object, private Host {
 
   std::unordered_map<DAT_CONN_QUAL, ServicePoint*> service_points;
   std::unordered_map<DAT_LMR_CONTEXT, Lmr*> regions;
+  uint64_t completed_accepts = 0;
 
  private:
   void adopt(Object& object) noexcept;

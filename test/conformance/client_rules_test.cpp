@@ -445,5 +445,33 @@ TEST(ClientHabits, RequestSurvivesAFailedAcceptOnAConnectingEndpoint) {
   winner.expect_receive(1, 36);
 }
 
+// While MVAPICH2 waits for an accept to complete it discards other events, so it may never reset the loser.
+TEST(ClientHabits, AnEndpointWhoseRejectionPrecededAnotherAcceptNeedsNoReset) {
+  TwoSides sides;
+  const Listener winner_listener = sides.client_side.listen();
+  const Listener loser_listener = sides.server_side.listen();
+  const Endpoint winner = sides.client_side.endpoint();
+  const Endpoint loser = sides.server_side.endpoint();
+  ok(winner.connect(loser_listener.address));
+  ok(loser.connect(winner_listener.address));
+  DAT_CR_HANDLE kept = loser_listener.next_request();
+  ok(dat_cr_reject(winner_listener.next_request(), 0, nullptr));
+  loser.expect(DAT_CONNECTION_EVENT_PEER_REJECTED);
+  EXPECT_EQ(loser.accept(kept), DAT_RETURN{DAT_INVALID_STATE});
+
+  connect(sides.client_side.endpoint(), loser_listener, sides.server_side.endpoint());
+  ok(loser.accept(kept));
+  loser.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  winner.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  expect_delivery(sides.client_side, winner, sides.server_side, loser);
+
+  // An endpoint that has been connected since is an ordinary one again.
+  ok(loser.disconnect());
+  loser.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+  connect(sides.client_side.endpoint(), loser_listener, sides.server_side.endpoint());
+  ok(sides.client_side.endpoint().connect(loser_listener.address));
+  EXPECT_EQ(loser.accept(loser_listener.next_request()), DAT_RETURN{DAT_INVALID_STATE});
+}
+
 }  // namespace
 }  // namespace dapple::test
