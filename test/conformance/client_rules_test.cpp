@@ -422,15 +422,21 @@ TEST(ClientRule11, ExitWithEverythingOpenIsCleanAndLosesNoCompletedSend) {
 }
 
 // When two MVAPICH2 ranks connect to each other at once, the loser keeps the request for later.
-TEST(ClientHabits, RequestSurvivesAFailedAcceptOnAConnectingEndpoint) {
-  TwoSides sides;
-  const Listener winner_listener = sides.client_side.listen();
-  const Listener loser_listener = sides.server_side.listen();
-  const Endpoint winner = sides.client_side.endpoint();
-  const Endpoint loser = sides.server_side.endpoint();
-  ok(winner.connect(loser_listener.address));
-  ok(loser.connect(winner_listener.address));
-  DAT_CR_HANDLE kept = loser_listener.next_request();
+struct CrossingRequests : testing::Test, TwoSides {
+  CrossingRequests() {
+    ok(winner.connect(loser_listener.address));
+    ok(loser.connect(winner_listener.address));
+    kept = loser_listener.next_request();
+  }
+
+  Listener winner_listener = client_side.listen();
+  Listener loser_listener = server_side.listen();
+  Endpoint winner = client_side.endpoint();
+  Endpoint loser = server_side.endpoint();
+  DAT_CR_HANDLE kept = DAT_HANDLE_NULL;
+};
+
+TEST_F(CrossingRequests, RequestSurvivesAFailedAcceptOnAConnectingEndpoint) {
   EXPECT_EQ(loser.accept(kept), DAT_RETURN{DAT_INVALID_STATE});
   ok(dat_cr_reject(winner_listener.next_request(), 0, nullptr));
   loser.expect(DAT_CONNECTION_EVENT_PEER_REJECTED);
@@ -439,37 +445,29 @@ TEST(ClientHabits, RequestSurvivesAFailedAcceptOnAConnectingEndpoint) {
   loser.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
 
   // As in Open MPI, the passive side speaks first, before the other has posted anything.
-  ok(loser.send(sides.server_side.filled(36, 1), 1));
+  ok(loser.send(server_side.filled(36, 1), 1));
   winner.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  ok(winner.receive(sides.client_side.buffer(36), 1));
+  ok(winner.receive(client_side.buffer(36), 1));
   winner.expect_receive(1, 36);
 }
 
 // While MVAPICH2 waits for an accept to complete it discards other events, so it may never reset the loser.
-TEST(ClientHabits, AnEndpointWhoseRejectionPrecededAnotherAcceptNeedsNoReset) {
-  TwoSides sides;
-  const Listener winner_listener = sides.client_side.listen();
-  const Listener loser_listener = sides.server_side.listen();
-  const Endpoint winner = sides.client_side.endpoint();
-  const Endpoint loser = sides.server_side.endpoint();
-  ok(winner.connect(loser_listener.address));
-  ok(loser.connect(winner_listener.address));
-  DAT_CR_HANDLE kept = loser_listener.next_request();
+TEST_F(CrossingRequests, AnEndpointWhoseRejectionPrecededAnotherAcceptNeedsNoReset) {
   ok(dat_cr_reject(winner_listener.next_request(), 0, nullptr));
   loser.expect(DAT_CONNECTION_EVENT_PEER_REJECTED);
   EXPECT_EQ(loser.accept(kept), DAT_RETURN{DAT_INVALID_STATE});
 
-  connect(sides.client_side.endpoint(), loser_listener, sides.server_side.endpoint());
+  connect(client_side.endpoint(), loser_listener, server_side.endpoint());
   ok(loser.accept(kept));
   loser.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   winner.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  expect_delivery(sides.client_side, winner, sides.server_side, loser);
+  expect_delivery(client_side, winner, server_side, loser);
 
   // An endpoint that has been connected since is an ordinary one again.
   ok(loser.disconnect());
   loser.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
-  connect(sides.client_side.endpoint(), loser_listener, sides.server_side.endpoint());
-  ok(sides.client_side.endpoint().connect(loser_listener.address));
+  connect(client_side.endpoint(), loser_listener, server_side.endpoint());
+  ok(client_side.endpoint().connect(loser_listener.address));
   EXPECT_EQ(loser.accept(loser_listener.next_request()), DAT_RETURN{DAT_INVALID_STATE});
 }
 

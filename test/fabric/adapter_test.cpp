@@ -77,14 +77,14 @@ TEST_F(Interfaces, WrongSettingsAreRefusedWithTheirNames) {
   const CapturedLog log;
   setenv("DAPPLE_NETDEV", "three", 1);
   refused(try_to_open(), DAT_INVALID_ADDRESS);
-  EXPECT_TRUE(log.mentions("'three'") && log.mentions("DAPPLE_NETDEV"));
+  EXPECT_TRUE(log.contains("'three'") && log.contains("DAPPLE_NETDEV"));
   setenv("DAPPLE_NETDEV", "one", 1);
   refused(try_to_open(), DAT_INVALID_ADDRESS);
-  EXPECT_TRUE(log.mentions("one is down"));
+  EXPECT_TRUE(log.contains("one is down"));
   setenv("DAPPLE_NETDEV", "lo", 1);
   setenv("DAPPLE_NET_TIMEOUT", "soon", 1);
   EXPECT_NE(try_to_open(), DAT_SUCCESS);
-  EXPECT_TRUE(log.mentions("DAPPLE_NET_TIMEOUT"));
+  EXPECT_TRUE(log.contains("DAPPLE_NET_TIMEOUT"));
 }
 
 DAT_RETURN listen_on(const Side& side, DAT_CONN_QUAL qualifier, Listener& listener) {

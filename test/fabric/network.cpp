@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -68,23 +67,6 @@ long OwnNetwork::filtered_packets(Where where) {
   const size_t place = rules.find(label);
   require(place != std::string::npos, "the rule has a counter", where);
   return std::stol(rules.substr(place + label.size()));
-}
-
-CapturedLog::CapturedLog() : file_{memfd_create("log", MFD_CLOEXEC)}, saved_{dup(STDERR_FILENO)} {
-  setenv("DAPPLE_LOG", "warning", 1);
-  dup2(file_, STDERR_FILENO);
-}
-
-CapturedLog::~CapturedLog() {
-  unsetenv("DAPPLE_LOG");
-  dup2(saved_, STDERR_FILENO);
-  close(saved_);
-  close(file_);
-}
-
-bool CapturedLog::mentions(const std::string& text) const {
-  std::string log(1 << 16, '\0');
-  return pread(file_, log.data(), log.size(), 0) > 0 && log.find(text) != std::string::npos;
 }
 
 RawSocket RawSocket::connect(const Address& to, Where where) {

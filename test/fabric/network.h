@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "test/support/environment.h"
 #include "test/support/side.h"
 
 namespace dapple::test {
@@ -22,21 +23,6 @@ class OwnNetwork : public testing::Test {
   static void stop_filtering(Where where = {});
   // What the counter of the first rule shows.
   static long filtered_packets(Where where = {});
-};
-
-// Collects what is written to standard error, with DAPPLE_LOG at `warning`.
-class CapturedLog {
- public:
-  CapturedLog();
-  ~CapturedLog();
-  CapturedLog(const CapturedLog&) = delete;
-  CapturedLog& operator=(const CapturedLog&) = delete;
-
-  [[nodiscard]] bool mentions(const std::string& text) const;
-
- private:
-  int file_;
-  int saved_;
 };
 
 // A plain TCP socket.

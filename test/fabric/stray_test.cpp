@@ -116,7 +116,7 @@ TEST_F(Strays, AnotherVersionIsRefusedWithTheReasonAtBothEnds) {
   const RawSocket newer_client = RawSocket::connect(listener.address);
   newer_client.write(with_next_version(recorded_request(sides.client_side, listener)));
   const std::string refusal = newer_client.read();
-  EXPECT_TRUE(log.mentions("speaks version 2"));
+  EXPECT_TRUE(log.contains("speaks version 2"));
   expect_empty(listener.evd);
 
   const CapturedLog client_log;
@@ -128,7 +128,7 @@ TEST_F(Strays, AnotherVersionIsRefusedWithTheReasonAtBothEnds) {
   (void)connection.read();
   connection.write(with_next_version(refusal));
   client.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
-  EXPECT_TRUE(client_log.mentions("speaks version 2"));
+  EXPECT_TRUE(client_log.contains("speaks version 2"));
 }
 
 TEST_F(Strays, AServerOfAnotherKindRefuses) {

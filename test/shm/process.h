@@ -4,39 +4,12 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "test/support/environment.h"
+
 namespace dapple::test {
-
-// Make and destroy these two while no adapter is open: its thread reads the environment.
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const char* value);
-  ~ScopedVariable();
-  ScopedVariable(const ScopedVariable&) = delete;
-  ScopedVariable& operator=(const ScopedVariable&) = delete;
-
- private:
-  const char* name_;
-  std::optional<std::string> previous_;
-};
-
-// Turns the library's log on, and collects standard error. That is printed only if the test fails.
-class CapturedLog {
- public:
-  CapturedLog();
-  ~CapturedLog();
-  CapturedLog(const CapturedLog&) = delete;
-  CapturedLog& operator=(const CapturedLog&) = delete;
-
-  [[nodiscard]] bool contains(const std::string& words) const;
-
- private:
-  ScopedVariable level_{"DAPPLE_LOG", "info"};
-  int original_;
-};
 
 // What /proc says each descriptor is.
 std::map<int, std::string> descriptor_targets();
