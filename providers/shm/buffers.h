@@ -7,6 +7,7 @@
 #include <array>
 #include <span>
 
+#include "base/cpu.h"
 #include "base/memory.h"
 #include "providers/shm/keys.h"
 #include "providers/shm/tuning.h"
@@ -36,7 +37,8 @@ enum class Probe {
 // To or from the bulk ring. On lines that the peer holds, the string instruction that the C library uses for
 // longer copies is slow to start.
 inline void copy_in_steps(std::byte* to, const std::byte* from, size_t length) noexcept {
-  const size_t step = length <= tuning::largest_stepped_copy ? tuning::copy_step : length;
+  const bool stepped = length <= tuning::largest_stepped_copy || has_slow_string_copy();
+  const size_t step = stepped ? tuning::copy_step : length;
   for (size_t done = 0; done < length; done += step)
     copy_bytes(to + done, from + done, std::min(step, length - done));
 }
