@@ -1,9 +1,11 @@
 // datperf: latency, bandwidth and message rate of a DAT adapter.
 #include <algorithm>
+#include <cinttypes>
 #include <cstdio>
 
 #include "dtest/common/both_sides.h"
 #include "dtest/common/options.h"
+#include "dtest/datperf/eager.h"
 #include "dtest/datperf/report.h"
 #include "dtest/datperf/saved.h"
 #include "dtest/datperf/session.h"
@@ -64,11 +66,25 @@ std::vector<int> parse_cpus(const std::string& list) {
   return cpus;
 }
 
+void choose_completions(Setup& setup, Completions way) {
+  if (setup.completions != Completions::poll && setup.completions != way) {
+    throw UsageError{"choose one of --wait and --cno"};
+  }
+  setup.completions = way;
+}
+
+void check_eager_sizes(const Sweep& sweep) {
+  if (std::none_of(sweep.operations.begin(), sweep.operations.end(), is_eager)) return;
+  if (std::all_of(sweep.sizes.begin(), sweep.sizes.end(), EagerWrites::allows)) return;
+  throw UsageError{format("an eager write has from %" PRIu64 " to %" PRIu64 " bytes", EagerWrites::smallest,
+                          EagerWrites::largest)};
+}
+
 Options options_for(Command& command) {
   Sweep& sweep = command.sweep;
   Options options{tool_name, usage};
   options.text({'P', "adapter"}, "NAME", "the adapter to open (dapple-shm)", sweep.adapter)
-      .add({'o', "operations"}, "LIST", "of send, write and read (all)",
+      .add({'o', "operations"}, "LIST", "of send, write, read, eager and eager-spin (the first three)",
            [&sweep](const std::string& list) {
              sweep.operations =
                  parse_choices<Operation>(list, {operation_names.begin(), operation_names.end()});
@@ -86,7 +102,15 @@ Options options_for(Command& command) {
       .number({'W', "window"}, "N", "messages under way when measuring bandwidth (64)", sweep.setup.window, 1,
               largest_window)
       .add({'w', "wait"}, nullptr, "take completions with dat_evd_wait instead of polling",
-           [&sweep](const std::string&) { sweep.setup.wait = 1; })
+           [&sweep](const std::string&) { choose_completions(sweep.setup, Completions::wait); })
+      .add({0, "cno"}, nullptr, "wait for completions with dat_cno_wait instead of polling",
+           [&sweep](const std::string&) { choose_completions(sweep.setup, Completions::cno); })
+      .add({0, "srq"}, nullptr, "receive through a shared receive queue",
+           [&sweep](const std::string&) { sweep.setup.shared_queue = 1; })
+      .number({0, "endpoints"}, "N", "busy connections on the same EVDs, used in turn (1)", sweep.setup.busy,
+              1, most_busy)
+      .add({0, "takeover"}, nullptr, "measure in a second thread, after the first has used the EVDs",
+           [&sweep](const std::string&) { sweep.setup.takeover = 1; })
       .add({0, "memory"}, "KIND", "heap, or mapped for dapple_mem_alloc (heap)",
            [&sweep](const std::string& kind) {
              sweep.setup.mapped = static_cast<uint32_t>(parse_choice(kind, {"heap", "mapped"}));
@@ -106,8 +130,9 @@ Options options_for(Command& command) {
 int client_side(const Command& command, const Channel& channel) {
   if (command.cpus && !command.cpus->empty()) pin_to_cpu(command.cpus->front());
   const Setup& setup = command.sweep.setup;
-  Results results{{command.sweep.adapter, setup.wait != 0 ? "wait" : "poll",
-                   setup.mapped != 0 ? "mapped" : "heap", setup.window, setup.idle},
+  Results results{{command.sweep.adapter, completions_names.at(static_cast<size_t>(setup.completions)),
+                   setup.mapped != 0 ? "mapped" : "heap", setup.window, setup.idle, setup.busy,
+                   setup.shared_queue != 0 ? "shared" : "own", setup.takeover != 0 ? 2U : 1U},
                   {}};
   const Progress progress;
   run_client(
@@ -143,6 +168,7 @@ int run(int argc, char** argv) {
   Command command;
   const auto operands = options_for(command).parse(argc, argv);
   if (!operands) return 0;
+  check_eager_sizes(command.sweep);
   if (command.json && command.csv) throw UsageError{"choose one of --json and --csv"};
   if ((command.json || command.csv) && (command.compare || command.server)) {
     throw UsageError{"only a client prints --json or --csv"};

@@ -33,6 +33,40 @@ decltype(Arena::memory) allocate(const Setup& setup) {
   return {static_cast<std::byte*>(memory), [](std::byte* bytes) { std::free(bytes); }};
 }
 
+// A shared queue also holds the markers of every endpoint.
+int receive_depth_for(const Adapter& adapter, const Setup& setup) {
+  const int depth =
+      std::min(static_cast<int>(setup.window) * receives_per_window, adapter.attributes.max_dto_per_ep);
+  return setup.shared_queue != 0 ? depth + static_cast<int>(setup.busy) : depth;
+}
+
+// The most completions that can be waiting at once.
+int completion_count(const Adapter& adapter, const Setup& setup, int receive_depth) {
+  const int receives = receive_depth * static_cast<int>(setup.shared_queue != 0 ? 1 : setup.busy);
+  const int count =
+      receives + static_cast<int>(std::max(setup.window, setup.busy) + setup.idle) + spare_events;
+  if (count > adapter.attributes.max_evd_qlen) {
+    throw Error{format(
+        "the EVD would need %d entries and the adapter allows %d; use a smaller window or fewer endpoints",
+        count, adapter.attributes.max_evd_qlen)};
+  }
+  return count;
+}
+
+Cno create_cno(const Adapter& adapter) {
+  Cno cno;
+  check(dat_cno_create(adapter.ia.get(), DAT_OS_WAIT_PROXY_AGENT{}, cno.out()), "dat_cno_create");
+  return cno;
+}
+
+Srq create_shared_queue(const Adapter& adapter, int depth) {
+  if (adapter.provider.srq_supported != DAT_TRUE) throw Error{"the adapter has no shared receive queues"};
+  DAT_SRQ_ATTR wanted{.max_recv_dtos = depth, .max_recv_iov = 1, .low_watermark = DAT_SRQ_LW_DEFAULT};
+  Srq srq;
+  check(dat_srq_create(adapter.ia.get(), adapter.pz.get(), &wanted, srq.out()), "dat_srq_create");
+  return srq;
+}
+
 }  // namespace
 
 Arena::Arena(const Adapter& adapter, const Setup& setup)
@@ -43,21 +77,19 @@ Peer::Peer(const Adapter& opened, Role side, const Setup& settings, const Channe
       setup{settings},
       channel{side_channel},
       adapter{opened},
-      receive_depth{
-          std::min(static_cast<int>(setup.window) * receives_per_window, adapter.attributes.max_dto_per_ep)},
+      receive_depth{receive_depth_for(adapter, setup)},
       source{adapter, setup},
       sink{adapter, setup},
-      completions{adapter.create_evd(
-          receive_depth + static_cast<int>(setup.window + setup.idle) + spare_events, DAT_EVD_DTO_FLAG)},
-      connection_events{
-          adapter.create_evd(static_cast<int>(setup.idle) + spare_events, DAT_EVD_CONNECTION_FLAG)} {
+      cno{setup.completions == Completions::cno ? create_cno(adapter) : Cno{}},
+      completions{
+          adapter.create_evd(completion_count(adapter, setup, receive_depth), DAT_EVD_DTO_FLAG, cno.get())},
+      connection_events{adapter.create_evd(static_cast<int>(setup.idle + setup.busy) + spare_events,
+                                           DAT_EVD_CONNECTION_FLAG)},
+      shared_queue{setup.shared_queue != 0 ? create_shared_queue(adapter, receive_depth) : Srq{}} {
   raise_descriptor_limit();
-  const DAT_EP_ATTR wanted = adapter.ep_attributes(receive_depth, static_cast<int>(setup.window));
-  while (endpoints.size() <= setup.idle) {
-    endpoints.push_back(
-        adapter.create_ep(completions.get(), completions.get(), connection_events.get(), &wanted));
-  }
+  while (endpoints.size() < setup.idle + setup.busy) endpoints.push_back(create_endpoint());
   connect();
+  if (shared_queue) return;
   // A real client keeps a receive posted on a connection that has nothing to say.
   for (size_t i = 0; i < setup.idle; ++i) {
     DAT_LMR_TRIPLET segment = sink.region.local(0, 1);
@@ -65,6 +97,17 @@ Peer::Peer(const Adapter& opened, Role side, const Setup& settings, const Channe
         dat_ep_post_recv(endpoints[i].get(), 1, &segment, cookie(~uint64_t{0}), DAT_COMPLETION_DEFAULT_FLAG),
         "dat_ep_post_recv");
   }
+}
+
+Ep Peer::create_endpoint() const {
+  DAT_EP_ATTR wanted = adapter.ep_attributes(receive_depth, static_cast<int>(setup.window));
+  DAT_EVD_HANDLE evd = completions.get();
+  if (!shared_queue) return adapter.create_ep(evd, evd, connection_events.get(), &wanted);
+  Ep ep;
+  check(dat_ep_create_with_srq(adapter.ia.get(), adapter.pz.get(), evd, evd, connection_events.get(),
+                               shared_queue.get(), &wanted, ep.out()),
+        "dat_ep_create_with_srq");
+  return ep;
 }
 
 void Peer::connect() {

@@ -9,8 +9,6 @@
 
 namespace dapple::tool {
 
-enum class Role { client, server };
-
 // Registered memory, from the heap or from dapple_mem_alloc.
 struct Arena {
   Arena(const Adapter& adapter, const Setup& setup);
@@ -30,13 +28,16 @@ struct Peer {
   const int receive_depth;
   Arena source;
   Arena sink;
+  Cno cno;  // Null unless the setup asks for it, as is the shared queue.
   Evd completions;
   Evd connection_events;
-  std::vector<Ep> endpoints;  // The last carries the traffic; the others are idle.
+  Srq shared_queue;
+  std::vector<Ep> endpoints;  // The idle ones, then the busy.
   DAT_RMR_TRIPLET remote_source{};
   DAT_RMR_TRIPLET remote_sink{};
 
  private:
+  [[nodiscard]] Ep create_endpoint() const;
   void connect();
 };
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cinttypes>
 #include <cstdio>
 
@@ -18,9 +19,20 @@ std::string size_text(uint64_t size) {
 }
 
 std::string summary(const Conditions& conditions) {
-  return format("%s, completions by %s, %s memory, window %" PRIu64 ", %" PRIu64 " idle connections",
-                conditions.adapter.c_str(), conditions.completions.c_str(), conditions.memory.c_str(),
-                conditions.window, conditions.idle);
+  std::string text =
+      format("%s, completions by %s, %s memory, window %" PRIu64 ", %" PRIu64 " idle connections",
+             conditions.adapter.c_str(), conditions.completions.c_str(), conditions.memory.c_str(),
+             conditions.window, conditions.idle);
+  const Conditions usual;
+  if (conditions.endpoints != usual.endpoints)
+    text += format(", %" PRIu64 " busy endpoints", conditions.endpoints);
+  if (conditions.receives != usual.receives) text += ", " + conditions.receives + " receive queue";
+  if (conditions.threads != usual.threads)
+    text += format(", %" PRIu64 " threads in turn", conditions.threads);
+  // A saved file may hold any text, and none of it may steer the terminal.
+  std::replace_if(
+      text.begin(), text.end(), [](char letter) { return std::isprint(letter & 0xff) == 0; }, '?');
+  return text;
 }
 
 struct Figure {
@@ -46,7 +58,7 @@ std::string figure_text(const Figure& figure, std::optional<double> value) {
 }
 
 std::string label(const Result& row) {
-  return format("%-9s %9s", name_of(row.operation), size_text(row.size).c_str());
+  return format("%-10s %9s", name_of(row.operation), size_text(row.size).c_str());
 }
 
 Result counterpart(const Results& results, const Result& row) {
@@ -65,7 +77,7 @@ std::string change_text(const Figure& figure, double before, double after) {
 }  // namespace
 
 void print_heading(const Conditions& conditions) {
-  std::printf("%s\n\n%-9s %9s", summary(conditions).c_str(), "operation", "size");
+  std::printf("%s\n\n%-10s %9s", summary(conditions).c_str(), "operation", "size");
   for (const Figure& figure : figures) std::printf(" %12s", figure.name);
   std::puts("");
 }
@@ -96,7 +108,7 @@ void print_comparison(const Results& before, const Results& after) {
     }
   }
   if (!compared) throw Error{"the two results have no measurement in common"};
-  std::printf("before: %s\nafter:  %s\n\n%-9s %9s  %-10s %12s %12s %9s\n%s",
+  std::printf("before: %s\nafter:  %s\n\n%-10s %9s  %-10s %12s %12s %9s\n%s",
               summary(before.conditions).c_str(), summary(after.conditions).c_str(), "operation", "size",
               "figure", "before", "after", "change", table.c_str());
 }

@@ -29,6 +29,9 @@ struct Conditions {
   std::string memory;
   uint64_t window = 0;
   uint64_t idle = 0;
+  uint64_t endpoints = 1;
+  std::string receives = "own";
+  uint64_t threads = 1;
 };
 
 struct Results {

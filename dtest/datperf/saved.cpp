@@ -15,7 +15,8 @@ using Json = nlohmann::ordered_json;
 // Raise it when a field goes or changes its meaning. Readers ignore fields that they do not know.
 constexpr uint64_t file_format = 1;
 
-// Both forms name their fields alike: a CSV line is a result's object with the run's fields in front.
+// Both forms name their fields alike: a CSV line is a result's object with the run's fields around it.
+// Columns are only ever added at the end.
 constexpr std::array columns{"format",
                              "adapter",
                              "completions",
@@ -30,7 +31,10 @@ constexpr std::array columns{"format",
                              "mean_us",
                              "bandwidth_iterations",
                              "megabytes_per_second",
-                             "messages_per_second"};
+                             "messages_per_second",
+                             "endpoints",
+                             "receives",
+                             "threads"};
 
 Json object_of(const Conditions& conditions) {
   return {{"format", file_format},
@@ -40,7 +44,10 @@ Json object_of(const Conditions& conditions) {
           {"completions", conditions.completions},
           {"memory", conditions.memory},
           {"window", conditions.window},
-          {"idle", conditions.idle}};
+          {"idle", conditions.idle},
+          {"endpoints", conditions.endpoints},
+          {"receives", conditions.receives},
+          {"threads", conditions.threads}};
 }
 
 // Six figures say more than any measurement here knows.
@@ -73,14 +80,26 @@ Value field(const Json& object, const char* name) {
   return value.get<Value>();
 }
 
+// For the fields that earlier files of this format lack.
+template <class Value>
+Value field_or(const Json& object, const char* name, const Value& absent) {
+  return object.contains(name) ? field<Value>(object, name) : absent;
+}
+
 Conditions conditions_of(const Json& object) {
   if (const auto found = field<uint64_t>(object, "format"); found != file_format) {
     throw Error{"it is in format " + std::to_string(found) + ", and this datperf reads format " +
                 std::to_string(file_format)};
   }
-  return {field<std::string>(object, "adapter"), field<std::string>(object, "completions"),
-          field<std::string>(object, "memory"), field<uint64_t>(object, "window"),
-          field<uint64_t>(object, "idle")};
+  const Conditions usual;
+  return {field<std::string>(object, "adapter"),
+          field<std::string>(object, "completions"),
+          field<std::string>(object, "memory"),
+          field<uint64_t>(object, "window"),
+          field<uint64_t>(object, "idle"),
+          field_or(object, "endpoints", usual.endpoints),
+          field_or(object, "receives", usual.receives),
+          field_or(object, "threads", usual.threads)};
 }
 
 void add_row(Results& results, const Json& object) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <future>
 
+#include "dtest/datperf/eager.h"
 #include "dtest/datperf/traffic.h"
 
 namespace dapple::tool {
@@ -100,29 +102,30 @@ class Client {
 
 bool is_sound(const Setup& setup) {
   return setup.buffer_size > 0 && setup.buffer_size <= largest_size && setup.window > 0 &&
-         setup.window <= largest_window && setup.idle <= most_idle;
+         setup.window <= largest_window && setup.idle <= most_idle && setup.busy > 0 &&
+         setup.busy <= most_busy && setup.completions <= Completions::cno;
 }
 
 bool is_sound(const Batch& batch, const Setup& setup) {
-  return batch.operation <= Operation::read && batch.measure <= Measure::bandwidth && batch.size > 0 &&
+  if (is_eager(batch.operation) &&
+      (!EagerWrites::allows(batch.size) || EagerWrites::ring_size(batch.size) > setup.buffer_size)) {
+    return false;
+  }
+  return batch.operation <= Operation::eager_spin && batch.measure <= Measure::bandwidth && batch.size > 0 &&
          batch.size <= largest_size && batch.count <= most_iterations &&
          (batch.stride == 0 || batch.stride == batch.size) && batch.extent() <= setup.buffer_size;
 }
 
-}  // namespace
+// Runs `measurements` in the thread that the setup asks for. Before a takeover, each of this thread's round
+// trips makes at least four calls on the EVD.
+void in_measuring_thread(const Peer& peer, const std::function<void()>& measurements) {
+  if (peer.setup.takeover == 0) return measurements();
+  run_batch(peer, {.size = std::min<uint64_t>(peer.setup.buffer_size, 8), .count = 1024});
+  std::async(std::launch::async, measurements).get();
+}
 
-void run_client(const Channel& channel, const Sweep& sweep, const Observer& observer) {
-  Setup setup = sweep.setup;
-  for (const uint64_t size : sweep.sizes) {
-    setup.buffer_size = std::max(setup.buffer_size, size * separate_messages(sweep, size));
-  }
-  greet(channel);
-  const Adapter adapter{sweep.adapter};
-  check_limits(sweep, adapter.attributes);
-  channel.send(setup);
-  const Peer peer{adapter, Role::client, setup, channel};
+void measure_all(const Peer& peer, const Sweep& sweep, const Observer& observer) {
   Client client{sweep, peer};
-
   const size_t total = sweep.operations.size() * sweep.sizes.size() * sweep.measures.size();
   size_t done = 0;
   for (const Operation operation : sweep.operations) {
@@ -139,17 +142,38 @@ void run_client(const Channel& channel, const Sweep& sweep, const Observer& obse
   client.finish();
 }
 
+void follow(const Peer& peer) {
+  for (auto batch = peer.channel.receive<Batch>(); batch.count != 0; batch = peer.channel.receive<Batch>()) {
+    if (!is_sound(batch, peer.setup)) throw Error{"the client asked for a run that is out of range"};
+    run_batch(peer, batch);
+  }
+  peer.channel.barrier();
+}
+
+}  // namespace
+
+void run_client(const Channel& channel, const Sweep& sweep, const Observer& observer) {
+  Setup setup = sweep.setup;
+  const bool needs_rings = std::any_of(sweep.operations.begin(), sweep.operations.end(), is_eager);
+  for (const uint64_t size : sweep.sizes) {
+    setup.buffer_size = std::max({setup.buffer_size, size * separate_messages(sweep, size),
+                                  needs_rings ? EagerWrites::ring_size(size) : 0});
+  }
+  greet(channel);
+  const Adapter adapter{sweep.adapter};
+  check_limits(sweep, adapter.attributes);
+  channel.send(setup);
+  const Peer peer{adapter, Role::client, setup, channel};
+  in_measuring_thread(peer, [&] { measure_all(peer, sweep, observer); });
+}
+
 void run_server(const Channel& channel, const std::string& adapter_name) {
   greet(channel);
   const auto setup = channel.receive<Setup>();
   if (!is_sound(setup)) throw Error{"the client sent settings that are out of range"};
   const Adapter adapter{adapter_name};
   const Peer peer{adapter, Role::server, setup, channel};
-  for (auto batch = channel.receive<Batch>(); batch.count != 0; batch = channel.receive<Batch>()) {
-    if (!is_sound(batch, setup)) throw Error{"the client asked for a run that is out of range"};
-    run_batch(peer, batch);
-  }
-  channel.barrier();
+  in_measuring_thread(peer, [&] { follow(peer); });
 }
 
 }  // namespace dapple::tool

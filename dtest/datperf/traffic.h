@@ -1,4 +1,4 @@
-// The timed loops.
+// The course of one batch, whatever its shape.
 #pragma once
 
 #include "dtest/datperf/peer.h"

@@ -1,6 +1,7 @@
 // Linked into a copy of datperf, to make one of each process's posts go wrong as a broken provider might.
 // FAULTY_POST counts the posts that carry data, from 1. FAULT is one of:
 //   shifted  it carries other bytes of the buffer, but the right last one
+//   flipped  its first byte is wrong
 //   stale    its last byte is that of the message before
 //   short    it lacks its last byte
 #include <dat2/udat.h>
@@ -25,6 +26,7 @@ void spoil(DAT_COUNT segments, DAT_LMR_TRIPLET* source) {
   auto* first = reinterpret_cast<unsigned char*>(source->virtual_address);
   unsigned char* last = first + source->segment_length - 1;
   if (fault == "shifted") std::rotate(first, first + 1, last);
+  if (fault == "flipped") *first ^= 0xffU;
   if (fault == "stale") --*last;
   if (fault == "short") --source->segment_length;
 }
