@@ -1,24 +1,29 @@
-// What the machine takes to pass 8 bytes between two processes with no library in between.
+// What the machine takes to pass data between two processes with no library in between.
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <array>
 #include <atomic>
 #include <cstdio>
 #include <memory>
+#include <optional>
 
 #include "dtest/common/both_sides.h"
 #include "dtest/common/options.h"
+#include "dtest/common/pattern.h"
+#include "dtest/datperf/plan.h"
 #include "dtest/datperf/timing.h"
 
 namespace dapple::tool {
 namespace {
 
 constexpr const char* tool_name = "bench-baseline";
-constexpr const char* usage = R"(Usage: bench-baseline handoff|writev|pipe COUNT CPU CPU
+constexpr const char* usage = R"(Usage: bench-baseline handoff|writev|pipe|socket|stream COUNT CPU CPU
 
 Prints the median one-way time, in microseconds, of COUNT round trips through one shared cache
-line, through process_vm_writev into polled heap memory, or through two pipes.)";
+line, through process_vm_writev into polled heap memory, through two pipes, or through a polled
+TCP socket on loopback. For stream, prints the GB/s of COUNT messages of 1 MiB on such a socket.)";
 
 using Word = std::atomic<uint64_t>;
 
@@ -35,7 +40,7 @@ class CacheLine {
     if (page == MAP_FAILED) throw_errno("mmap");
     word_ = new (page) Word{0};
   }
-  void meet(const Channel& channel) { channel.barrier(); }
+  void meet(const Channel& channel, Role) { channel.barrier(); }
   void give(uint64_t number) { word_->store(number, std::memory_order_release); }
   void take(uint64_t number) { spin_until(*word_, number); }
 
@@ -46,7 +51,7 @@ class CacheLine {
 class CrossMemory {
  public:
   // Fails here, before anyone spins, where the kernel denies the call.
-  void meet(const Channel& channel) {
+  void meet(const Channel& channel, Role) {
     peer_ = channel.exchange(getpid());
     give(0);
     channel.barrier();
@@ -70,7 +75,7 @@ class Pipes {
       if (pipe(ends.data()) != 0) throw_errno("pipe");
     }
   }
-  void meet(const Channel& channel) { channel.barrier(); }
+  void meet(const Channel& channel, Role) { channel.barrier(); }
   void give(uint64_t number) {
     if (write(pipes_[number % 2][1], &number, sizeof number) < 0) throw_errno("write");
   }
@@ -82,13 +87,52 @@ class Pipes {
   std::array<std::array<int, 2>, 2> pipes_{};
 };
 
+class PolledSocket {
+ public:
+  void meet(const Channel& channel, Role role) {
+    tcp_ = role == Role::server ? listener_.accept() : Channel::connect(loopback, listener_.port());
+    channel.barrier();
+  }
+  void give(uint64_t number) { put(std::as_bytes(std::span{&number, 1})); }
+  void take(uint64_t number) {
+    uint64_t found = 0;
+    get(std::as_writable_bytes(std::span{&found, 1}));
+    if (found != number) throw Error{"a wrong number arrived"};
+  }
+
+  void put(std::span<const std::byte> bytes) const {
+    while (!bytes.empty()) {
+      bytes = bytes.subspan(
+          moved(send(tcp_->descriptor(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL)));
+    }
+  }
+  void get(std::span<std::byte> bytes) const {
+    while (!bytes.empty()) {
+      bytes = bytes.subspan(moved(recv(tcp_->descriptor(), bytes.data(), bytes.size(), MSG_DONTWAIT)));
+    }
+  }
+
+ private:
+  static constexpr const char* loopback = "127.0.0.1";
+
+  static size_t moved(ssize_t result) {
+    if (result > 0) return static_cast<size_t>(result);
+    if (result == 0) throw PeerGone{};
+    if (errno != EAGAIN && errno != EINTR) throw_errno("socket");
+    return 0;
+  }
+
+  Listener listener_{0, loopback};
+  std::optional<Channel> tcp_;
+};
+
 template <class Medium>
 int measure(uint64_t count, int client_cpu, int server_cpu) {
   Medium medium;
   const uint64_t warm_up = count / 10;
   const auto server = [&](const Channel& channel) {
     pin_to_cpu(server_cpu);
-    medium.meet(channel);
+    medium.meet(channel, Role::server);
     for (uint64_t i = 0; i < warm_up + count; ++i) {
       medium.take(2 * i + 1);
       medium.give(2 * i + 2);
@@ -99,7 +143,7 @@ int measure(uint64_t count, int client_cpu, int server_cpu) {
   const auto client = [&](const Channel& channel) {
     pin_to_cpu(client_cpu);
     Laps laps{count};
-    medium.meet(channel);
+    medium.meet(channel, Role::client);
     for (uint64_t i = 0; i < warm_up + count; ++i) {
       if (i == warm_up) laps.start();
       medium.give(2 * i + 1);
@@ -114,13 +158,50 @@ int measure(uint64_t count, int client_cpu, int server_cpu) {
   return run_both_sides(tool_name, server, client);
 }
 
+// The messages reuse one buffer at each end, as datperf's do. The first pass is the warm-up.
+int measure_stream(uint64_t count, int client_cpu, int server_cpu) {
+  constexpr size_t size = 1 << 20;
+  PolledSocket medium;
+  const std::array passes{count / 10 + 1, count};
+  std::vector<std::byte> message(size);
+  fill_pattern(message, 0);
+  const auto server = [&](const Channel& channel) {
+    pin_to_cpu(server_cpu);
+    std::vector<std::byte> sink(size);
+    medium.meet(channel, Role::server);
+    for (const uint64_t messages : passes) {
+      for (uint64_t i = 0; i < messages; ++i) medium.get(sink);
+      medium.give(messages);
+    }
+    compare("the last message", sink, message);
+    channel.barrier();
+    return 0;
+  };
+  const auto client = [&](const Channel& channel) {
+    pin_to_cpu(client_cpu);
+    medium.meet(channel, Role::client);
+    double seconds = 0;
+    for (const uint64_t messages : passes) {
+      const Stopwatch stopwatch;
+      for (uint64_t i = 0; i < messages; ++i) medium.put(message);
+      medium.take(messages);
+      seconds = stopwatch.seconds();
+    }
+    channel.barrier();
+    std::printf("%.4f\n", static_cast<double>(count * size) / seconds / 1e9);
+    return 0;
+  };
+  return run_both_sides(tool_name, server, client);
+}
+
 int run(int argc, char** argv) {
   const auto operands = Options{tool_name, usage}.parse(argc, argv);
   if (!operands) return 0;
   if (operands->size() != 4) throw UsageError{"expected four operands"};
   const std::vector<std::string>& words = *operands;
-  const std::array media{measure<CacheLine>, measure<CrossMemory>, measure<Pipes>};
-  return media[parse_choice(words[0], {"handoff", "writev", "pipe"})](
+  const std::array media{&measure<CacheLine>, &measure<CrossMemory>, &measure<Pipes>, &measure<PolledSocket>,
+                         &measure_stream};
+  return media[parse_choice(words[0], {"handoff", "writev", "pipe", "socket", "stream"})](
       parse_number(words[1], 1, 100'000'000), parse_cpu(words[2]), parse_cpu(words[3]));
 }
 

@@ -3,7 +3,9 @@
 # KIND is latency (median, one way, in microseconds), rate (millions of messages a second) or
 # bandwidth (GB/s). Both processes are pinned, to $client_cpu and $server_cpu.
 : "${bin:?}" "${client_cpu:?}" "${server_cpu:?}"
+declare -A prefix
 probe_timeout=60
+adapter=dapple-shm
 
 # throughput KIND SIZE: turns messages a second, on standard input, into that kind of figure.
 throughput() {
@@ -20,7 +22,7 @@ column() {
 # dapple KIND SIZE COUNT [DATPERF-OPTION...]
 dapple() {
   local kind=$1 size=$2 count=$3
-  local run=(timeout "$probe_timeout" "$bin/datperf" --csv -c "$client_cpu,$server_cpu" -o send
+  local run=(timeout "$probe_timeout" "$bin/datperf" --csv -P "$adapter" -c "$client_cpu,$server_cpu" -o send
     -s "$size" -n "$count" "${@:4}")
   if [[ $kind == latency ]]; then
     "${run[@]}" -m latency | column median_us
@@ -30,7 +32,7 @@ dapple() {
 }
 
 staged() { DAPPLE_SHM_COPY=staged "$@"; }
-net() { DAPPLE_NETDEV=lo "$@" -P dapple-net; }
+net() { DAPPLE_NETDEV=lo adapter=dapple-net "$@"; }
 one_core() { server_cpu=$client_cpu "$@"; }
 
 # port_is_used PORT [STATE]
@@ -72,6 +74,10 @@ ucx() {
   fi
 }
 
+with_second_ucx() { PATH=${prefix[second_ucx]}/bin:$PATH LD_LIBRARY_PATH=${prefix[second_ucx]}/lib "$@"; }
+second_ucx() { with_second_ucx ucx "$@"; }
+ucx_version() { ucx_info -v 2>/dev/null | grep -Eo '[0-9]+\.[0-9]+\.[0-9]+' | sed -n 1p || true; }
+
 # libfabric KIND SIZE COUNT: fi_pingpong, whose latency is a mean and whose bandwidth has one
 # message under way at a time.
 libfabric() {
@@ -83,7 +89,7 @@ libfabric() {
     awk -v kind="$1" -v size="$2" 'END { print kind == "latency" ? $(NF - 1) : size / $(NF - 1) / 1e3 }'
 }
 
-# baseline handoff|writev|pipe COUNT
+# baseline MEDIUM COUNT: see bench-baseline --help.
 baseline() { timeout "$probe_timeout" "$bin/bench-baseline" "$1" "$2" "$client_cpu" "$server_cpu"; }
 
 # pingpong dat2|dat median|mean COUNT

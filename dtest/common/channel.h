@@ -74,6 +74,8 @@ class Channel {
   // How long a read may wait for the next byte. Zero, the default, means for ever.
   void set_timeout(std::chrono::milliseconds timeout) const;
 
+  [[nodiscard]] int descriptor() const { return socket_.get(); }
+
  private:
   Socket socket_;
 };

@@ -31,21 +31,13 @@ class Queues {
 
   // `offset` is the same in the source and the sink.
   void write(uint64_t offset, uint64_t size) {
-    DAT_LMR_TRIPLET local = peer_.source.region.local(offset, size);
-    DAT_RMR_TRIPLET remote = part_of(peer_.remote_sink, offset, size);
-    const Turn turn = take_turn(requests_);
-    check(
-        dat_ep_post_rdma_write(turn.ep, 1, &local, cookie(turn.cookie), &remote, DAT_COMPLETION_DEFAULT_FLAG),
-        "dat_ep_post_rdma_write");
+    check(post_rdma<dat_ep_post_rdma_write>(peer_.source, peer_.remote_sink, offset, size),
+          "dat_ep_post_rdma_write");
   }
 
   void read(uint64_t offset, uint64_t size) {
-    DAT_LMR_TRIPLET local = peer_.sink.region.local(offset, size);
-    DAT_RMR_TRIPLET remote = part_of(peer_.remote_source, offset, size);
-    const Turn turn = take_turn(requests_);
-    check(
-        dat_ep_post_rdma_read(turn.ep, 1, &local, cookie(turn.cookie), &remote, DAT_COMPLETION_DEFAULT_FLAG),
-        "dat_ep_post_rdma_read");
+    check(post_rdma<dat_ep_post_rdma_read>(peer_.sink, peer_.remote_source, offset, size),
+          "dat_ep_post_rdma_read");
   }
 
   // Keeps the receive queues full.
@@ -112,10 +104,13 @@ class Queues {
     uint64_t cookie;
   };
 
-  static DAT_RMR_TRIPLET part_of(DAT_RMR_TRIPLET whole, uint64_t offset, uint64_t size) {
-    whole.virtual_address += offset;
-    whole.segment_length = static_cast<DAT_SEG_LENGTH>(size);
-    return whole;
+  template <auto Post>
+  DAT_RETURN post_rdma(const Arena& arena, DAT_RMR_TRIPLET remote, uint64_t offset, uint64_t size) {
+    DAT_LMR_TRIPLET local = arena.region.local(offset, size);
+    remote.virtual_address += offset;
+    remote.segment_length = local.segment_length;
+    const Turn turn = take_turn(requests_);
+    return Post(turn.ep, 1, &local, cookie(turn.cookie), &remote, DAT_COMPLETION_DEFAULT_FLAG);
   }
 
   Turn take_turn(Tally& tally) {

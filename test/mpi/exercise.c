@@ -1,6 +1,5 @@
 /* An MPI-2 program that checks every word it moves: ping-pong from 0 bytes to 16 MiB, all-to-all,
- * all-reduce, and one-sided put and get. With --speed it times ranks 0 and 1 instead.
- * The script beside it builds and starts it. */
+ * all-reduce, and one-sided put and get. The script beside it builds and starts it. */
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -126,38 +125,6 @@ static void check_everything(void) {
   MPI_Free_mem(exposed);
 }
 
-/* Returns the mean seconds for one way. */
-static double time_ping_pong(int size, int count) {
-  const double start = MPI_Wtime();
-  for (int i = 0; i < count; ++i) {
-    if (rank == 0) MPI_Send(outgoing, size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-    MPI_Recv(incoming, size, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    if (rank == 1) MPI_Send(outgoing, size, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
-  }
-  return (MPI_Wtime() - start) / count / 2;
-}
-
-static int ascending(const void* left, const void* right) {
-  return (*(const double*)left > *(const double*)right) - (*(const double*)left < *(const double*)right);
-}
-
-static double third_best(int size, int count) {
-  enum { rounds = 11 };
-  double seconds[rounds];
-  fill(outgoing, size, rank, 1 - rank, 5);
-  for (int i = 0; i < rounds; ++i) seconds[i] = time_ping_pong(size, count);
-  verify(incoming, size, 1 - rank, rank, 5, "timed ping-pong");
-  qsort(seconds, rounds, sizeof *seconds, ascending);
-  return seconds[2];
-}
-
-static void measure_speed(void) {
-  if (rank > 1) return;
-  const double latency = third_best(8, 2000);
-  const double bandwidth = (1 << 20) / third_best(1 << 20, 40);
-  if (rank == 0) printf("ping-pong: 8 B in %.2f us, 1 MiB at %.1f GB/s\n", latency * 1e6, bandwidth / 1e9);
-}
-
 static int has_loaded(const char* library) {
   char line[4096];
   int found = 0;
@@ -178,11 +145,7 @@ int main(int argc, char** argv) {
   expected = malloc(largest);
   require(outgoing && incoming && expected, "malloc", largest);
 
-  if (argc > 1 && strcmp(argv[1], "--speed") == 0) {
-    measure_speed();
-  } else {
-    check_everything();
-  }
+  check_everything();
 
   free(outgoing);
   free(incoming);
