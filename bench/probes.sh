@@ -3,7 +3,7 @@
 # KIND is latency (median, one way, in microseconds), rate (millions of messages a second) or
 # bandwidth (GB/s). Both processes are pinned, to $client_cpu and $server_cpu.
 : "${bin:?}" "${client_cpu:?}" "${server_cpu:?}"
-declare -A prefix
+declare -A prefix version_of
 probe_timeout=60
 adapter=dapple-shm
 
@@ -75,8 +75,13 @@ ucx() {
 }
 
 with_second_ucx() { PATH=${prefix[second_ucx]}/bin:$PATH LD_LIBRARY_PATH=${prefix[second_ucx]}/lib "$@"; }
-second_ucx() { with_second_ucx ucx "$@"; }
 ucx_version() { ucx_info -v 2>/dev/null | grep -Eo '[0-9]+\.[0-9]+\.[0-9]+' | sed -n 1p || true; }
+
+# UCX 1.22 takes 0.4 s to start unless it hooks mmap through relocations. With that setting 1.13 hangs.
+second_ucx() {
+  [[ ${version_of[second_ucx]} != 1.22.* ]] || local -x UCX_MEM_MMAP_HOOK_MODE=reloc
+  with_second_ucx ucx "$@"
+}
 
 # libfabric KIND SIZE COUNT: fi_pingpong, whose latency is a mean and whose bandwidth has one
 # message under way at a time.
