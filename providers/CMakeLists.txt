@@ -1,3 +1,3 @@
 add_subdirectory(shm)
 add_subdirectory(verbs)
-add_subdirectory(fabric)
+add_subdirectory(net)

@@ -248,7 +248,7 @@ TEST(DyingPeers, KilledOrStoppedAtRandomMoments) {
   std::deque<Peer> victims;
   for (uint64_t round = 0; round < count; ++round, victims.pop_front()) {
     SCOPED_TRACE("round " + std::to_string(round));
-    // Several start at once, because libfabric makes each wait for a third of a second.
+    // Several start at once, because libfabric can make each wait for a third of a second.
     while (victims.size() < std::min<uint64_t>(8, count - round)) victims.emplace_back("victim");
     Peer& peer = victims.front();
     peer.put(round);

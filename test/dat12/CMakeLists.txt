@@ -9,11 +9,8 @@ target_compile_definitions(dat12-test PRIVATE ABI_TABLE="${PROJECT_SOURCE_DIR}/t
 # The library defines these calls with its own names for the 1.2 types, which UBSan cannot match.
 target_compile_options(dat12-test PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 
-dapple_add_test(dat12 COMMAND dat12-test ON shm-direct ISOLATED LABELS sanitize)
+dapple_add_test(dat12 COMMAND dat12-test ON shm-direct net ISOLATED LABELS sanitize)
 dapple_add_test(dat12 COMMAND dat12-test ON shm-staged ISOLATED LABELS sanitize cross)
-if(TARGET dapple-net)
-  dapple_add_test(dat12 COMMAND dat12-test ON net ISOLATED LABELS sanitize)
-endif()
 if(TARGET dapple-verbs)
   dapple_add_test(dat12 COMMAND dat12-test ON cma scm)
 endif()

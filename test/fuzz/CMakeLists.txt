@@ -1,9 +1,9 @@
 # One libFuzzer target for each parser of outside input.
 dapple_add_fuzzer(conf conf.cpp ${PROJECT_SOURCE_DIR}/registry/conf_parser.cpp ${PROJECT_SOURCE_DIR}/registry/text.cpp)
 
-set(fabric_protocol keys.cpp outbox.cpp probe.cpp receives.cpp requester.cpp responder.cpp session.cpp wire.cpp)
-list(TRANSFORM fabric_protocol PREPEND ${PROJECT_SOURCE_DIR}/providers/fabric/)
-dapple_add_fuzzer(fabric fabric.cpp ${fabric_protocol} LIBRARIES dapple)
+set(net_protocol greeting.cpp keys.cpp outbox.cpp probe.cpp receives.cpp requester.cpp responder.cpp session.cpp)
+list(TRANSFORM net_protocol PREPEND ${PROJECT_SOURCE_DIR}/providers/net/)
+dapple_add_fuzzer(net net.cpp ${net_protocol} LIBRARIES dapple)
 dapple_add_fuzzer(scm-handshake scm_handshake.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/scm_wire.cpp)
 dapple_add_fuzzer(cma-rejection cma_rejection.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/cma_wire.cpp LIBRARIES dapple)
 dapple_add_fuzzer(shm-message shm_message.cpp ${PROJECT_SOURCE_DIR}/providers/shm/handshake.cpp LIBRARIES dapple)

@@ -1,10 +1,6 @@
 # The suites that run on every provider.
-set(host_places shm-direct shm-staged)
-set(stock_places shm-direct shm-staged)
-if(TARGET dapple-net)
-  list(APPEND host_places net)
-  list(APPEND stock_places veth)
-endif()
+set(host_places shm-direct shm-staged net)
+set(stock_places shm-direct shm-staged veth)
 if(TARGET dapple-verbs)
   list(APPEND stock_places cma)
 endif()

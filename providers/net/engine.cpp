@@ -1,0 +1,272 @@
+#include "providers/net/engine.h"
+
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/cpu.h"
+#include "providers/net/random.h"
+
+namespace dapple::net {
+namespace {
+
+using namespace std::chrono_literals;
+using Look = Medium::Look;
+using Need = Medium::Need;
+
+constexpr unsigned turns_to_catch_up = 16;
+constexpr auto tick_time = 1ms;
+
+// Signs that a consumer is polling in earnest, and that it has stopped.
+constexpr unsigned polls_to_park = 16;
+constexpr unsigned arrivals_to_park = 4;
+constexpr unsigned posts_to_park = 8;
+constexpr auto poller_absence = 250us;
+// How long a stream of posts may leave the input unread.
+constexpr auto posting_neglect = 100us;
+
+// The first posts of a burst leave at once: many clients follow a write with a notice, and then make no call.
+constexpr unsigned posts_before_burst = 2;
+constexpr auto burst_gap = 2us;
+
+// Engines that are open, for `say_farewells_at_exit`.
+std::mutex open_mutex;
+Engine* first_open = nullptr;
+
+}  // namespace
+
+// ---- The lock ----
+
+void Engine::lock() noexcept {
+  if (mutex_.try_lock()) return;
+  ++contenders_;
+  // Most holders leave after one system call, which is sooner than a sleeper would wake.
+  bool locked = false;
+  for (int spins = 0; spins < 200 && !locked; ++spins) {
+    cpu_relax();
+    locked = mutex_.try_lock();
+  }
+  if (!locked) mutex_.lock();
+  --contenders_;
+}
+
+void Engine::give_way() const noexcept {
+  Backoff backoff;
+  for (int waits = 0; waits < 256 && contenders_.load(std::memory_order_relaxed) != 0; ++waits)
+    backoff.wait();
+}
+
+Engine::Guard::Guard(Engine& engine, const NetSource* collector) noexcept : engine_{engine} {
+  engine.lock();
+  engine.collector_ = collector;
+  engine.consumer_inside_.store(collector != nullptr, std::memory_order_relaxed);
+}
+
+// Whatever is left to do must have somebody to do it.
+Engine::Guard::~Guard() noexcept(false) {
+  const bool parked = engine_.attended();
+  const Need need = parked ? Need::a_tick : engine_.medium_.need();
+  const bool needs_ticks = need != Need::nothing || engine_.earliest_ != never;
+  if (need == Need::at_once || (needs_ticks && !engine_.ticking_)) {
+    engine_.ticking_ = true;
+    engine_.serve_.schedule();
+  }
+  engine_.consumer_inside_.store(false, std::memory_order_relaxed);
+  engine_.mutex_.unlock();
+}
+
+// ---- Set-up ----
+
+Engine::Engine(Reactor& reactor, Medium& medium)
+    : medium_{medium},
+      keys_{random_value<std::array<uint32_t, 4>>()},
+      watch_{reactor, medium.descriptor(), EPOLLIN, [this](uint32_t) { serve(true); }},
+      tick_{reactor, [this] { tick(); }},
+      serve_{reactor, [this] { serve(false); }},
+      deliver_{reactor, [this] { deliver(); }},
+      process_{getpid()} {
+  [[maybe_unused]] static const int registered =
+      std::atexit(say_farewells_at_exit) +
+      pthread_atfork([] { open_mutex.lock(); }, [] { open_mutex.unlock(); }, [] { open_mutex.unlock(); });
+  const std::lock_guard lock{open_mutex};
+  next_open_ = std::exchange(first_open, this);
+}
+
+Engine::~Engine() {
+  const std::lock_guard lock{open_mutex};
+  Engine** link = &first_open;
+  while (*link != this) link = &(*link)->next_open_;
+  *link = next_open_;
+}
+
+// A consumer may exit as soon as it has seen a message, whose sender must still hear that it arrived. The
+// exit may come from a signal handler, so this never waits long for a lock.
+void Engine::say_farewells_at_exit() noexcept {
+  const auto briefly = [](std::mutex& mutex) {
+    std::unique_lock lock{mutex, std::defer_lock};
+    const Moment end = Clock::now() + 100ms;
+    for (Backoff backoff; !lock.try_lock() && Clock::now() < end;) backoff.wait();
+    return lock;
+  };
+  const NoCancellation no_cancellation;
+  const auto list = briefly(open_mutex);
+  for (Engine* engine = list ? first_open : nullptr; engine != nullptr; engine = engine->next_open_) {
+    if (engine->process_ != getpid()) continue;
+    ++engine->contenders_;
+    if (const auto lock = briefly(engine->mutex_)) {
+      for (Client& client : engine->roll_) client.say_farewell();
+    }
+    --engine->contenders_;
+  }
+}
+
+// ---- Progress ----
+
+void Engine::admit(Grant& region) {
+  medium_.admit(region);
+  keys_.insert(region);
+}
+
+void Engine::revoke(Grant& grant) noexcept {
+  keys_.erase(grant);
+  medium_.withdraw(grant);
+}
+
+void Engine::remind(Client& client, Moment moment) noexcept {
+  client.unlink();
+  if (reminded_.empty()) earliest_ = never;
+  if (moment != never) reminded_.push_back(client);
+  earliest_ = std::min(earliest_, moment);
+}
+
+void Engine::expire(Moment moment) noexcept {
+  earliest_ = never;
+  LooseList<Client> due;
+  due.swap(reminded_);
+  while (!due.empty()) {
+    Client& client = due.front();
+    due.pop_front();
+    client.expire(moment);
+  }
+}
+
+bool Engine::turn(Look look) noexcept {
+  now_ = Clock::now();
+  if (earliest_ <= now_) expire(now_);
+  return medium_.advance(now_, look);
+}
+
+void Engine::catch_up() noexcept {
+  for (unsigned turns = 0; turns < turns_to_catch_up && turn(Look::thorough); ++turns) {
+  }
+}
+
+void Engine::poll() noexcept {
+  if (!turn(attended() ? Look::quick : Look::thorough)) keys_.probe().refresh(now_);
+  last_poll_.store(now_, std::memory_order_relaxed);
+  ++polls_;
+  if (!attended() && arrivals_ >= arrivals_to_park) park();
+}
+
+bool Engine::begin_post(Moment now, bool only_polled) noexcept {
+  const Clock::duration gap = now - last_post_;
+  if (!only_polled || gap >= poller_absence) end_stream();
+  burst_ = gap < burst_gap ? std::min(burst_ + 1, posts_before_burst) : 0;
+  return burst_ == posts_before_burst && only_polled && attended();
+}
+
+void Engine::end_post(Moment finished) noexcept {
+  last_post_ = finished;
+  if (posts_ < posts_to_park) {
+    ++posts_;
+    return;
+  }
+  last_poll_.store(finished, std::memory_order_relaxed);
+  if (finished - now_ >= posting_neglect) turn(Look::thorough);
+  if (!attended()) park();
+}
+
+void Engine::have_collected(NetSource& source) noexcept {
+  if (source.is_linked() || &source == collector_) return;
+  undelivered_.push_back(source);
+  deliver_.schedule();
+}
+
+// ---- The progress thread ----
+
+void Engine::park() noexcept {
+  if (now_ < no_parking_until_) return;
+  parked_.store(true, std::memory_order_relaxed);
+  parked_at_ = now_;
+  watch_.set_events(0);
+  medium_.set_attended(true);
+}
+
+void Engine::unpark() noexcept {
+  polls_ = arrivals_ = posts_ = 0;
+  if (!attended()) return;
+  parked_.store(false, std::memory_order_relaxed);
+  medium_.set_attended(false);
+  watch_.set_events(EPOLLIN);
+  if (earliest_ != never) expire(Clock::now() + 100us);
+}
+
+void Engine::expect_sleeper() noexcept {
+  unpark();
+  medium_.expect_sleeper();
+}
+
+bool Engine::poller_is_active() const noexcept {
+  return consumer_inside_.load(std::memory_order_relaxed) ||
+         Clock::now() - last_poll_.load(std::memory_order_relaxed) < poller_absence;
+}
+
+void Engine::tick() noexcept {
+  // This thread may have displaced the poller, which would then hold the lock.
+  if (attended() && poller_is_active()) return tick_.start(tick_time);
+  serve(false);
+}
+
+void Engine::serve(bool woken) noexcept {
+  const Guard guard{*this};
+  const bool abandoned = attended() && !poller_is_active();
+  const bool left_posts = abandoned && earliest_ <= last_post_;
+  if (abandoned) unpark();
+  if (!attended()) {
+    const bool busy = woken || medium_.need() == Need::at_once;
+    const bool polled = busy && polls_ >= polls_to_park && poller_is_active();
+    arrivals_ = 0;
+    turn(Look::thorough);
+    if (abandoned && (arrivals_ != 0 || left_posts)) {
+      // A consumer that calls a little and then watches its memory would wait a tick for every message.
+      const bool brief = now_ - parked_at_ < 4 * tick_time;
+      parking_penalty_ = brief ? std::clamp<Clock::duration>(2 * parking_penalty_, tick_time, 200ms) : 0ms;
+      no_parking_until_ = now_ + parking_penalty_;
+    }
+    arrivals_ = 0;
+    if (woken || !poller_is_active()) polls_ = 0;
+    if (polled) park();
+  }
+  ticking_ = attended() || earliest_ != never || medium_.need() != Need::nothing;
+  if (ticking_ && !tick_.running()) tick_.start(tick_time);
+}
+
+void Engine::deliver() noexcept {
+  LooseList<NetSource> sources;
+  for (bool first = true;; first = false) {
+    NetSource* source = nullptr;
+    {
+      const std::lock_guard lock{*this};
+      if (first) sources.swap(undelivered_);
+      if (sources.empty()) return;
+      source = &sources.front();
+      sources.pop_front();
+    }
+    const std::lock_guard lock{source->lock()};
+    source->collect();
+  }
+}
+
+}  // namespace dapple::net
