@@ -107,10 +107,7 @@ bool Session::plan_acknowledgement(bool attended) noexcept {
 
 void Session::expire(Moment now) noexcept {
   if (linger_until_ <= now) over_ = true;
-  if (hold_until_ <= now) {
-    responder_.turn_away();
-    responder_.look_for_receive();
-  }
+  if (hold_until_ <= now) responder_.turn_away();
   if (acknowledge_by_ <= now) {
     acknowledge_by_ = never;
     if (std::exchange(awaits_reply_, false)) neighbour_->replies_quickly = false;

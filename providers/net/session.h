@@ -32,7 +32,10 @@ class Session {
   void post(const Work& work, Moment now) noexcept;
   [[nodiscard]] bool wants_receive() const noexcept { return held() || responder_.turned_away(); }
   // There may be a receive now. Input that was held must be offered again.
-  void look_for_receive() noexcept { responder_.look_for_receive(); }
+  // A request that was turned away is dropped first, or it would be taken for its own repetition.
+  void look_for_receive() noexcept {
+    if (!held()) responder_.look_for_receive();
+  }
 
   // Whether any input has come since the last call.
   bool take_arrival() noexcept { return std::exchange(has_arrival_, false); }
