@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(Dapple VERSION 1.0.0 DESCRIPTION "uDAPL, the DAT API, over shared memory, verbs and TCP" LANGUAGES C CXX)
+project(Dapple VERSION 1.0.0 DESCRIPTION "uDAPL, the DAT API, over shared memory, verbs, TCP and libfabric" LANGUAGES C CXX)
 
 include(GNUInstallDirs)
 include(cmake/BuildOptions.cmake)

@@ -40,6 +40,7 @@ endmacro()
 dapple_debian_package(RUNTIME libdapple libs libdapl2 "The DAT 2.0 and 1.2 libraries and their providers.")
 dapple_debian_package(DEVELOPMENT libdapple-dev libdevel libdapl-dev "Headers and manual pages for the DAT API.")
 dapple_debian_package(TOOLS dapple-utils net dapl2-utils "datinfo, datperf, dtest and dapltest.")
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "libfabric1 (>= 1.17)")
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS "libdapple (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_TOOLS_PACKAGE_DEPENDS "libdapple (= ${PROJECT_VERSION})")
 

@@ -72,7 +72,7 @@ function(dapple_add_test name)
     add_test(NAME ${test} WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
       COMMAND ${DAPPLE_TEST_SCRIPTS}/run-on ${isolated} ${place} env ${arg_ENVIRONMENT} ${program} ${arg_COMMAND})
     set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${arg_TIMEOUT} LABELS "${place};${arg_LABELS}")
-    if(place MATCHES "^(verbs|cma|scm)$")
+    if(place MATCHES "^(verbs|cma|scm|fabric-verbs)$")
       set_property(TEST ${test} APPEND PROPERTY LABELS vm)
       set_tests_properties(${test} PROPERTIES PROCESSORS ${arg_VM_CPUS}
         ENVIRONMENT "ROCE_VM_TIMEOUT=${arg_TIMEOUT};ROCE_VM_CPUS=${arg_VM_CPUS}")

@@ -17,6 +17,7 @@ constexpr Transport shared_memory{nullptr, ""};
 constexpr Transport verbs_cma{"libdapple-verbs.so", "cma"};
 constexpr Transport verbs_scm{"libdapple-verbs.so", "scm"};
 constexpr Transport network{"libdapple-net.so", ""};
+constexpr Transport libfabric{"libdapple-fabric.so", ""};
 constexpr Transport xeon_phi_proxy{nullptr, "", false};
 
 struct Named {
@@ -25,7 +26,7 @@ struct Named {
 };
 
 constexpr std::array built_ins{Named{"dapple-shm", shared_memory}, Named{"dapple-verbs", verbs_cma},
-                               Named{"dapple-net", network}};
+                               Named{"dapple-net", network}, Named{"dapple-fabric", libfabric}};
 
 constexpr std::array stock_libraries{Named{"libdaplofa", verbs_cma},  Named{"libdaplcma", verbs_cma},
                                      Named{"libdaploscm", verbs_scm}, Named{"libdaplscm", verbs_scm},

@@ -153,7 +153,7 @@ bool contains(const std::vector<Entry>& entries, const std::string& name) {
 // A line of the same name takes a built-in's place.
 std::vector<Entry> built_ins_beside(const File& file) {
   std::vector<Entry> entries;
-  for (const std::string name : {"dapple-shm", "dapple-verbs", "dapple-net"}) {
+  for (const std::string name : {"dapple-shm", "dapple-verbs", "dapple-net", "dapple-fabric"}) {
     const bool replaced = std::ranges::any_of(file.entries, [&](const Entry& line) {
       return line.use == DAPPLE_LINE_LISTED && line.info.dapl_version_major == 2 && line.name() == name;
     });

@@ -46,7 +46,7 @@ bool connect_to(int fd, const Address& to) {
 void OwnNetwork::SetUp() {
   if (unshare(CLONE_NEWNET) != 0) GTEST_SKIP() << "this process may not create a network namespace";
   run("ip link set lo up");
-  setenv("DAPPLE_TEST_IA", "dapple-net", 1);
+  setenv("DAPPLE_TEST_IA", "dapple-net", 0);
   TearDown();
 }
 

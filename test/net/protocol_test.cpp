@@ -1,4 +1,4 @@
-// The edges of dapple-net's own protocol, which a suite for every provider has no reason to visit.
+// The edges of the network protocol on either carrier, which a suite for every provider has no reason to visit.
 #include <sys/mman.h>
 
 #include <cstdlib>

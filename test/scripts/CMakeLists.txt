@@ -23,10 +23,20 @@ if(TARGET dapple-verbs)
   dapple_add_test(conformance ${in_guest} ON cma VM_CPUS 2)
   dapple_add_test(conformance ${in_guest} ON scm)
 endif()
+if(TARGET dapple-fabric)
+  # libfabric's own descriptors survive an exec. docs/testing.md says what else is left to longer runs.
+  set(on_libfabric dapple-conformance --gtest_filter=-SharedMemoryOnly.*:Exec.*)
+  dapple_add_test(conformance COMMAND ${on_libfabric} ON fabric-tcp ISOLATED ENVIRONMENT DAPPLE_TEST_SCALE=20)
+  dapple_add_test(conformance COMMAND dapple-conformance --gtest_filter=Transfer.*:Windows.*:Regions.Nothing* ON fabric-verbs)
+endif()
 
 # Only the socket connection manager has datagram endpoints, whose cases end in -ud.
 set(stock_suite ${DAPPLE_TEST_SCRIPTS}/stock-on-dapple ${PROJECT_BINARY_DIR}/lib)
 dapple_add_test(stock-suite COMMAND ${stock_suite} "([^u].|u[^d])$" ON ${stock_places} ISOLATED TIMEOUT 600)
 if(TARGET dapple-verbs)
   dapple_add_test(stock-suite COMMAND ${stock_suite} ON scm TIMEOUT 600)
+endif()
+if(TARGET dapple-fabric)
+  # Each process takes a third of a second to load libfabric.
+  dapple_add_test(stock-suite COMMAND ${stock_suite} "^(dtest-wait|dapltest-send)$" ON fabric-veth fabric-shm ISOLATED)
 endif()

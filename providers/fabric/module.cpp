@@ -1,0 +1,26 @@
+// The entry point of the dapple-fabric plug-in.
+#include "dapl/module.h"
+
+#include "base/export.h"
+#include "providers/fabric/channels.h"
+#include "providers/fabric/provider.h"
+#include "providers/net/device.h"
+#include "providers/net/interface.h"
+
+namespace dapple::fabric {
+namespace {
+
+std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
+  const Parameters parameters = Parameters::parse(spec.instance_data);
+  const InterfaceAddress interface = net::choose_interface(parameters.interface);
+  Owned<fi_info> provider = choose_provider(parameters, interface.address);
+  const std::string vendor = "libfabric " + version_text(library().version) + " " +
+                             provider->fabric_attr->prov_name + " on " + provider->domain_attr->name;
+  return net::make_device(host, interface, vendor, std::make_unique<Channels>(std::move(provider)));
+}
+
+}  // namespace
+}  // namespace dapple::fabric
+
+extern "C" DAPPLE_EXPORT const dapple::TransportModule dapple_transport_module{dapple::module_version,
+                                                                               dapple::fabric::open};
