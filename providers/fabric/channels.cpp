@@ -98,7 +98,9 @@ bool Channels::advance(Moment now, Look look) noexcept {
 
 void Channels::survey(Moment now) noexcept {
   surveyed_ = now;
-  awake_.remove_if([&](const Channel& channel) { return !const_cast<Channel&>(channel).stays_awake(now); });
+  for (auto channel = awake_.begin(); channel != awake_.end();) {
+    channel = channel->stays_awake(now) ? std::next(channel) : awake_.erase(channel);
+  }
   if (hurry_until_ && (now >= hurry_until_ || std::ranges::none_of(awake_, &Channel::is_in_a_hurry)))
     hurry_until_.reset();
   if (tend_until_ && now >= tend_until_) tend_until_.reset();

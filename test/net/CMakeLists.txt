@@ -2,3 +2,9 @@ dapple_add_test_program(dapple-net-test adapter_test.cpp network.cpp network_fau
   stray_test.cpp stream_test.cpp LIBRARIES dapple-test-support ${CMAKE_DL_LIBS})
 dapple_add_test(net COMMAND dapple-net-test ON net ISOLATED LABELS sanitize)
 add_dependencies(dapple-net-test dapple-net)
+
+# Those that suit any carrier.
+if(TARGET dapple-fabric)
+  dapple_add_test(net ON fabric-tcp ISOLATED LABELS sanitize
+    COMMAND dapple-net-test --gtest_filter=Protocol.*:Strays.GarbageAfter*:NetworkFaults.DataArrives*)
+endif()

@@ -1,4 +1,5 @@
-// The edges of the network protocol on either carrier, which a suite for every provider has no reason to visit.
+// The edges of the network protocol on either carrier, which a suite for every provider has no reason to
+// visit.
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -120,6 +121,29 @@ void converse(const Endpoint& endpoint, const Buffer& buffer, bool speaks_first)
     require(status_of(poll_event(endpoint.receives)) == DAT_DTO_SUCCESS, "the message arrives");
     if (!speaks_first) ok(endpoint.send(buffer.slot(1, 8), id, DAT_COMPLETION_SUPPRESS_FLAG));
   }
+}
+
+TEST_F(Protocol, EveryRequestCompletesWhenRepliesTakeAnotherConnection) {
+  Pair pair;
+  const Endpoint client_in = pair.client;
+  const Endpoint server_out = pair.server;
+  pair.reconnect();
+  const Buffer question = pair.client_side.buffer(16);
+  const Buffer reply = pair.server_side.buffer(16);
+  const auto completes = [](DAT_EVD_HANDLE evd, uint64_t id) {
+    const DAT_EVENT event = poll_event(evd);
+    return cookie_of(event) == id && status_of(event) == DAT_DTO_SUCCESS;
+  };
+  for (uint64_t id = 0; id < exchanges; ++id) {
+    ok(pair.server.receive(reply.slot(0, 8), id));
+    ok(client_in.receive(question.slot(0, 8), id));
+    ok(pair.client.send(question.slot(1, 8), id));
+    ASSERT_TRUE(completes(pair.server.receives, id));
+    ok(server_out.send(reply.slot(1, 8), id));
+    ASSERT_TRUE(completes(client_in.receives, id) && completes(pair.client.requests, id));
+    ASSERT_TRUE(id == 0 || completes(server_out.requests, id - 1));
+  }
+  server_out.expect_request(exchanges - 1);
 }
 
 DAPPLE_ROLE(hears_the_last_word) {

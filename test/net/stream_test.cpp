@@ -30,20 +30,10 @@ Frame aimed_at(Kind kind, const Buffer& target) {
           .address = target.remote().virtual_address};
 }
 
-// An endpoint that is connected to a plain socket.
+// An endpoint of `side` that is connected to a plain socket.
 class ScriptedPeer {
  public:
-  ScriptedPeer()
-      : listener_{side.listen()}, endpoint{side.endpoint()}, socket{RawSocket::connect(listener_.address)} {
-    net::Greeting greeting;
-    greeting.qualifier = listener_.address.qualifier;
-    greeting.medium.assign(std::as_bytes(std::span{std::string_view{"dapple-net"}}));
-    socket.write(bytes_of(greeting));
-    ok(endpoint.accept(listener_.next_request()));
-    (void)socket.read_exactly(sizeof greeting);
-    socket.write(bytes_of(Frame{}));
-    endpoint.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  }
+  explicit ScriptedPeer(Side& side, uint64_t identity = 0) : ScriptedPeer{side, side.listen(), identity} {}
 
   // The next request as bytes: bulks of those lengths, and then the rest of the payload inline.
   std::string request(Frame frame, const std::string& payload, std::initializer_list<uint32_t> bulks = {}) {
@@ -71,15 +61,25 @@ class ScriptedPeer {
     return answers;
   }
 
-  Side side;
-
- private:
-  Listener listener_;
-  uint32_t requests_ = 0;
-
- public:
   Endpoint endpoint;
   RawSocket socket;
+  net::Greeting answer;
+
+ private:
+  ScriptedPeer(Side& side, const Listener& listener, uint64_t identity)
+      : endpoint{side.endpoint()}, socket{RawSocket::connect(listener.address)} {
+    net::Greeting greeting;
+    greeting.qualifier = listener.address.qualifier;
+    greeting.identity = identity;
+    greeting.medium.assign(std::as_bytes(std::span{std::string_view{"dapple-net"}}));
+    socket.write(bytes_of(greeting));
+    ok(endpoint.accept(listener.next_request()));
+    std::memcpy(&answer, socket.read_exactly(sizeof answer).data(), sizeof answer);
+    socket.write(bytes_of(Frame{}));
+    endpoint.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  }
+
+  uint32_t requests_ = 0;
 };
 
 // Sends every kind of frame, in packets that end at `cuts`, and checks all that they do.
@@ -132,8 +132,9 @@ void play_in_packets(ScriptedPeer& peer, const Buffer& memory, const std::vector
 }
 
 TEST_F(Stream, FramesMayBeSplitAndJoinedAtEveryOffset) {
-  ScriptedPeer peer;
-  const Buffer memory = peer.side.buffer(256);
+  Side side;
+  ScriptedPeer peer{side};
+  const Buffer memory = side.buffer(256);
   size_t length = 1;
   for (size_t cut = 1; cut <= length; ++cut) {
     ASSERT_NO_FATAL_FAILURE(play_in_packets(peer, memory, {cut}, length)) << "cut at " << cut;
@@ -143,6 +144,30 @@ TEST_F(Stream, FramesMayBeSplitAndJoinedAtEveryOffset) {
     for (size_t cut = step; cut < length; cut += step) cuts.push_back(cut);
     ASSERT_NO_FATAL_FAILURE(play_in_packets(peer, memory, cuts, length)) << "packets of " << step;
   }
+}
+
+TEST_F(Stream, AnEarlyAcknowledgementCountsOnlyFromTheSameAdapter) {
+  Side side;
+  const ScriptedPeer target{side, 1};
+  const ScriptedPeer sibling{side, 1};
+  ScriptedPeer stranger{side, 2};
+  const Buffer memory = side.buffer(8);
+  const std::string early =
+      bytes_of(Frame{.kind = Kind::early_acknowledgement, .sequence = 1, .key = target.answer.connection});
+  ok(target.endpoint.send(memory, 1));
+  ok(target.endpoint.send(memory, 2));
+
+  stranger.socket.write(early + stranger.request(aimed_at(Kind::write, memory), std::string(8, 'x')));
+  (void)stranger.await_success();
+  expect_empty(target.endpoint.requests);
+  sibling.socket.write(early);
+  target.endpoint.expect_request(1);
+  expect_empty(target.endpoint.requests);
+
+  // The connection's own frames, which it overtook.
+  target.socket.write(bytes_of(Frame{.acknowledged = 0}) + bytes_of(Frame{.acknowledged = 2}));
+  target.endpoint.expect_request(2);
+  expect_empty(target.endpoint.connection);
 }
 
 size_t resident_bytes() {
@@ -155,8 +180,9 @@ size_t resident_bytes() {
 // It is owed 256 MiB of answers and as much of sends, and itself sends 32 MiB that nobody takes.
 TEST_F(Stream, APeerThatNeverReadsFillsTheQueueAndNothingElse) {
   constexpr size_t size = 4 << 20;
-  ScriptedPeer peer;
-  const Buffer source = peer.side.filled(size, 1);
+  Side side;
+  ScriptedPeer peer{side};
+  const Buffer source = side.filled(size, 1);
   const std::string payload(net::most_inline, 'x');
   const std::string flood = bytes_of(Frame{.kind = Kind::send,
                                            .inline_length = net::most_inline,
@@ -181,8 +207,9 @@ TEST_F(Stream, APeerThatNeverReadsFillsTheQueueAndNothingElse) {
 }
 
 TEST_F(Stream, MoreReadsThanAgreedBreakTheConnection) {
-  ScriptedPeer peer;
-  const Buffer source = peer.side.buffer(8);
+  Side side;
+  ScriptedPeer peer{side};
+  const Buffer source = side.buffer(8);
   std::string reads;
   for (uint32_t read = 0; read <= net::most_unanswered; ++read)
     reads += peer.request(aimed_at(Kind::read, source), {});
@@ -192,8 +219,9 @@ TEST_F(Stream, MoreReadsThanAgreedBreakTheConnection) {
 
 TEST_F(Stream, ASourceThatIsFreedBehindAFullSocketIsNotReadAgain) {
   constexpr size_t size = 48 << 20;
-  ScriptedPeer peer;
-  const Buffer source = peer.side.buffer(size);
+  Side side;
+  ScriptedPeer peer{side};
+  const Buffer source = side.buffer(size);
   ok(peer.endpoint.send(source, 1));
   ok(dat_lmr_free(source.lmr));
   std::memset(source.data, 's', size);
