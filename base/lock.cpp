@@ -1,42 +1,83 @@
 #include "base/lock.h"
 
+#include <pthread.h>
+
+#include <algorithm>
+
 namespace dapple {
 namespace {
+
+// Long enough to pay for the revocation that may follow.
+constexpr uint16_t streak_for_bias = 1024;
+// How often a thread finds the flag taken before it claims the next turn.
+constexpr unsigned patience = 64;
+// Threads beyond this many at a time do without a bias.
+constexpr size_t seat_count = 1024;
 
 __attribute__((tls_model("initial-exec"))) constinit thread_local bool declines_bias = false;
 
 }  // namespace
 
+constinit Lock::Seat Lock::no_seat_{};
+__attribute__((tls_model("initial-exec"))) constinit thread_local Lock::Seat* Lock::own_seat_ = &no_seat_;
+
 void Lock::decline_bias_in_this_thread() noexcept { declines_bias = true; }
 
-[[gnu::noinline]] void Lock::lock_shared_flag() noexcept {
-  // Long enough to pay for the revocation that may follow.
-  constexpr uint16_t streak_for_bias = 1024;
-
-  Backoff backoff;
-  while (flag_.exchange(true, std::memory_order_acquire)) {
-    while (flag_.load(std::memory_order_relaxed)) backoff.wait();
+// The next thread to take a seat inherits its biases.
+bool Lock::find_seat() noexcept {
+  static constinit std::array<Seat, seat_count> seats{};
+  static pthread_key_t leaving;
+  static const bool can_leave = pthread_key_create(&leaving, [](void* seat) {
+                                  own_seat_ = &no_seat_;
+                                  static_cast<Seat*>(seat)->taken.store(false);
+                                }) == 0;
+  if (own_seat_ != &no_seat_) return true;
+  if (declines_bias || !can_leave) return false;
+  for (Seat& seat : seats) {
+    if (seat.taken.load(std::memory_order_relaxed) || seat.taken.exchange(true)) continue;
+    const bool seated = pthread_setspecific(leaving, &seat) == 0;
+    if (seated) own_seat_ = &seat;
+    seat.taken.store(seated);
+    return seated;
   }
+  return false;
+}
 
-  void* const self = __builtin_thread_pointer();
-  void* const usual = usual_thread_.load(std::memory_order_relaxed);
-  if (biased_.load(std::memory_order_relaxed)) {
-    biased_.store(false, std::memory_order_relaxed);
-    if (usual != self) remote_fence::in_this_process();
-    while (entered_.load(std::memory_order_acquire)) backoff.wait();
-  }
-  holds_flag_ = true;
+[[gnu::noinline]] void Lock::take_flag() noexcept {
+  if (is_wanted() || flag_.exchange(true, std::memory_order_acquire)) wait_for_flag();
+  const Seat* usual = usual_.load(std::memory_order_relaxed);
+  if (usual != nullptr && usual != own_seat_) revoke_bias(*usual);
 
-  const auto thread = static_cast<uint16_t>(reinterpret_cast<uintptr_t>(self) >> 12);
+  const auto thread = static_cast<uint16_t>(reinterpret_cast<uintptr_t>(__builtin_thread_pointer()) >> 12);
   streak_ = thread == last_thread_ ? static_cast<uint16_t>(streak_ + 1) : uint16_t{0};
   last_thread_ = thread;
-  if (streak_ == streak_for_bias) {
+  if (streak_ == streak_for_bias) [[unlikely]] {
     streak_ = 0;
-    if ((usual == nullptr || usual == self) && !declines_bias && remote_fence::available()) {
-      usual_thread_.store(self, std::memory_order_relaxed);
-      biased_.store(true, std::memory_order_relaxed);
-    }
+    if (remote_fence::available() && find_seat()) usual_.store(own_seat_, std::memory_order_relaxed);
   }
+}
+
+[[gnu::noinline]] void Lock::wait_for_flag() noexcept {
+  unsigned refusals = 0;
+  for (Backoff backoff;; backoff.wait()) {
+    if (!flag_.load(std::memory_order_relaxed)) {
+      if (refusals < patience && is_wanted()) continue;
+      if (!flag_.exchange(true, std::memory_order_acquire)) break;
+    }
+    if (refusals < patience && ++refusals == patience) impatient_.fetch_add(1, std::memory_order_relaxed);
+  }
+  if (refusals == patience) impatient_.fetch_sub(1, std::memory_order_relaxed);
+}
+
+[[gnu::noinline]] void Lock::revoke_bias(const Seat& usual) noexcept {
+  impatient_.fetch_add(1, std::memory_order_relaxed);
+  usual_.store(nullptr, std::memory_order_relaxed);
+  remote_fence::in_this_process();
+  const auto holds_this = [&](const std::atomic<Lock*>& held) {
+    return held.load(std::memory_order_acquire) == this;
+  };
+  for (Backoff backoff; std::ranges::any_of(usual.held, holds_this);) backoff.wait();
+  impatient_.fetch_sub(1, std::memory_order_relaxed);
 }
 
 }  // namespace dapple

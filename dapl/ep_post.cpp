@@ -83,8 +83,8 @@ DAT_RETURN resolve_sink(Ep& ep, const DAT_RMR_TRIPLET& sink, Segment& segment) n
   return DAT_SUCCESS;
 }
 
-// Most posts are of one segment, by the queue's usual thread, to a connection with room. For anything else
-// this returns false, having changed nothing.
+// Most posts are of one segment, to a connection with room. For anything else this returns false, having
+// changed nothing.
 template <Op op>
 [[gnu::always_inline]] inline bool post_simply(DAT_EP_HANDLE handle, DAT_COUNT count, const Segment* segments,
                                                DAT_DTO_COOKIE cookie, uint32_t flags,
@@ -93,7 +93,7 @@ template <Op op>
       (op == Op::write && remote == nullptr)) [[unlikely]] {
     return false;
   }
-  const BiasedQueue queue{handle, op == Op::receive ? receive_side : request_side};
+  const LockedQueue queue{handle, op == Op::receive ? receive_side : request_side};
   if (!queue || !queue->admits_easily()) [[unlikely]]
     return false;
   const Segment segment = read_segment(*segments);

@@ -99,15 +99,8 @@ DAT_RETURN Evd::post_software_event(void* pointer) noexcept {
 
 // ---- Taking events ----
 
+// The slot is not reused while the lock is held.
 void Evd::take(DAT_EVENT& event) noexcept {
-  const Event& stored = ring_[0];
-  take_completion(event);
-  if (stored.number != DAT_DTO_COMPLETION_EVENT) [[unlikely]]
-    complete(stored, event);
-}
-
-// Of any other event, this takes only the beginning. The slot is not reused while the lock is held.
-inline void Evd::take_completion(DAT_EVENT& event) noexcept {
   const Event& stored = ring_[0];
   ring_.pop();
   event.event_number = static_cast<DAT_EVENT_NUMBER>(stored.number);
@@ -121,6 +114,8 @@ inline void Evd::take_completion(DAT_EVENT& event) noexcept {
     std::memcpy(to + index * sizeof word, &word, sizeof word);
   }
   IdlePolling::worked();
+  if (stored.number != DAT_DTO_COMPLETION_EVENT) [[unlikely]]
+    complete(stored, event);
 }
 
 [[gnu::noinline]] void Evd::complete(const Event& stored, DAT_EVENT& event) const noexcept {
@@ -141,37 +136,28 @@ inline void Evd::take_completion(DAT_EVENT& event) noexcept {
   }
 }
 
-inline bool Evd::dequeue_waiting_completion(DAT_EVENT& event) noexcept {
-  if (ring_.size() == 0 || has_waiter() || ring_[0].number != DAT_DTO_COMPLETION_EVENT) return false;
-  ++counters_.dequeued;
-  take_completion(event);
-  return true;
-}
-
 DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
   if (has_waiter()) [[unlikely]]
     return invalid_state(DAT_INVALID_STATE_EVD_WAITER);
-  if (ring_.size() == 0 && source_) source_->poll();
-  return dequeue_stored(event);
-}
-
-inline bool Evd::dequeue_from_source(DAT_EVENT& event) noexcept {
-  if (!source_->poll_into(event)) return false;
-  event.event_number = DAT_DTO_COMPLETION_EVENT;
-  event.evd_handle = handle();
-  ++counters_.dequeued;
-  IdlePolling::worked();
-  return true;
-}
-
-DAT_RETURN Evd::dequeue_stored(DAT_EVENT& event) noexcept {
-  if (ring_.size() == 0) {
+  if (ring_.size() == 0 && source_ && poll_source(event)) {
+    event.event_number = DAT_DTO_COMPLETION_EVENT;
+    event.evd_handle = handle();
+    IdlePolling::worked();
+  } else if (ring_.size() != 0) {
+    take(event);
+  } else {
     ++counters_.empty_dequeues;
     return source_ ? bare(DAT_QUEUE_EMPTY) : error(DAT_QUEUE_EMPTY);
   }
   ++counters_.dequeued;
-  take(event);
   return DAT_SUCCESS;
+}
+
+// True if the source has put a completion straight into `event`.
+inline bool Evd::poll_source(DAT_EVENT& event) noexcept {
+  if (source_hands_over_ && !listened_to_) return source_->poll_into(event);
+  source_->poll();
+  return false;
 }
 
 uint32_t Evd::count_receives(DAT_EP_HANDLE ep) const noexcept {
@@ -363,11 +349,7 @@ DAT_RETURN api::evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT* event) {
   return evd->post_software_event(event->event_data.software_event_data.pointer);
 }
 
-namespace {
-
-Evd& evd_in(const Cell& cell) { return *static_cast<Evd*>(cell.object.load(std::memory_order_relaxed)); }
-
-[[gnu::noinline]] DAT_RETURN dequeue_in_general(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
+[[gnu::flatten]] DAT_RETURN api::evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
   DAT_RETURN result = DAT_SUCCESS;
   {
     const Locked<Evd> evd{handle};
@@ -379,45 +361,6 @@ Evd& evd_in(const Cell& cell) { return *static_cast<Evd*>(cell.object.load(std::
   }
   if (result != DAT_SUCCESS) IdlePolling::found_nothing();
   return result;
-}
-
-// Releases the lock.
-[[gnu::flatten, gnu::noinline]] DAT_RETURN dequeue_by_bias(Cell& cell, DAT_EVENT& event) noexcept {
-  const DAT_RETURN result = holds(cell, Evd::type) ? evd_in(cell).dequeue(event) : invalid_handle(Evd::role);
-  cell.lock.unlock_by_bias();
-  if (result != DAT_SUCCESS) IdlePolling::found_nothing();
-  return result;
-}
-
-// So do these two.
-[[gnu::flatten, gnu::noinline]] DAT_RETURN dequeue_after_poll(Cell& cell, DAT_EVENT& event) noexcept {
-  const DAT_RETURN result = evd_in(cell).dequeue_stored(event);
-  cell.lock.unlock_by_bias();
-  if (result != DAT_SUCCESS) IdlePolling::found_nothing();
-  return result;
-}
-
-[[gnu::noinline]] DAT_RETURN dequeue_directly(Cell& cell, DAT_EVENT& event, Evd& evd) noexcept {
-  if (!evd.dequeue_from_source(event)) return dequeue_after_poll(cell, event);
-  cell.lock.unlock_by_bias();
-  return DAT_SUCCESS;
-}
-
-}  // namespace
-
-// First the case of the EVD's usual thread. The cell of any other object, dead or alive, may be locked too.
-[[gnu::flatten]] DAT_RETURN api::evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
-  Cell* cell = cell_at(handle);
-  if (cell == nullptr || event == nullptr || !cell->lock.try_lock_by_bias()) [[unlikely]]
-    return dequeue_in_general(handle, event);
-  if (!holds(*cell, Evd::type)) [[unlikely]]
-    return dequeue_by_bias(*cell, *event);
-  if (Evd& evd = evd_in(*cell); !evd.dequeue_waiting_completion(*event)) {
-    if (evd.can_dequeue_from_source()) return dequeue_directly(*cell, *event, evd);
-    return dequeue_by_bias(*cell, *event);
-  }
-  cell->lock.unlock_by_bias();
-  return DAT_SUCCESS;
 }
 
 }  // namespace dapple

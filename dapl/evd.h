@@ -47,15 +47,6 @@ class Evd final : public Object {
   void push_connection_event(const Event& event) noexcept;
 
   DAT_RETURN dequeue(DAT_EVENT& event) noexcept;
-  // The commonest case of that, which makes no call. Defined beside its caller.
-  inline bool dequeue_waiting_completion(DAT_EVENT& event) noexcept;
-  // The next commonest, where the source can hand over a completion. It may find nothing, or fill the ring.
-  [[nodiscard]] bool can_dequeue_from_source() const noexcept {
-    return ring_.size() == 0 && source_hands_over_ && !listened_to_;
-  }
-  inline bool dequeue_from_source(DAT_EVENT& event) noexcept;
-  // What `dequeue` does once it has polled.
-  DAT_RETURN dequeue_stored(DAT_EVENT& event) noexcept;
   // Releases the lock while it spins or sleeps.
   DAT_RETURN wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                   DAT_EVENT& event, DAT_COUNT& left);
@@ -89,7 +80,7 @@ class Evd final : public Object {
   Event& slot_after_growing() noexcept;
   void notify() noexcept;
   void take(DAT_EVENT& event) noexcept;
-  inline void take_completion(DAT_EVENT& event) noexcept;
+  inline bool poll_source(DAT_EVENT& event) noexcept;
   void complete(const Event& stored, DAT_EVENT& event) const noexcept;
   void set_capacity(uint32_t capacity) noexcept;
   void update_listeners() noexcept;
