@@ -2,33 +2,39 @@
 
 #include <sys/eventfd.h>
 
+#include <algorithm>
+
 #include "base/futex.h"
 #include "dapl/api.h"
+#include "dapl/evd.h"
 #include "dapl/ia.h"
 #include "dapl/sleep.h"
 
 namespace dapple {
 
 // The time that a waiter spends without the lock.
-class Cno::Sleeper {
+class Cno::Unlocked {
  public:
-  explicit Sleeper(Cno& cno) noexcept : cno_{cno} {
-    ++cno_.sleepers_;
+  Unlocked(Cno& cno, bool asleep) noexcept : cno_{cno}, asleep_{asleep ? 1U : 0U} {
+    ++cno_.waiters_;
+    cno_.sleepers_ += asleep_;
     cno_.cell_.lock.unlock();
   }
-  Sleeper(const Sleeper&) = delete;
-  Sleeper& operator=(const Sleeper&) = delete;
-  ~Sleeper() {
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked() {
     cno_.cell_.lock.lock();
-    --cno_.sleepers_;
+    --cno_.waiters_;
+    cno_.sleepers_ -= asleep_;
     // A thread that is being cancelled may have been the one chosen for a trigger.
-    if (!returned && cno_.triggered_) cno_.wake(1);
+    if (may_be_cancelled && cno_.triggered_) cno_.wake(1);
   }
 
-  bool returned = false;
+  bool may_be_cancelled = false;
 
  private:
   Cno& cno_;
+  uint32_t asleep_;
 };
 
 Cno::Cno(Ia& ia, DAT_OS_WAIT_PROXY_AGENT agent)
@@ -42,9 +48,13 @@ void Cno::wake(int threads) noexcept {
   futex_wake(wakeups_, threads);
 }
 
-void Cno::trigger(DAT_EVD_HANDLE evd) noexcept {
+void Cno::trigger(DAT_EVD_HANDLE evd, bool lendable) noexcept {
   const std::lock_guard guard{cell_.lock};
   last_evd_ = evd;
+  if (lendable && is_seen_only_by_calls() && busy_evds_.size() != Evds::capacity() &&
+      std::ranges::count(busy_evds_, evd) == 0) {
+    busy_evds_.push_back(evd);
+  }
   if (std::exchange(triggered_, true)) return;
   wake(1);
   if (descriptor_) signal_eventfd(descriptor_.get());
@@ -65,6 +75,7 @@ void Cno::release_everyone() noexcept {
 void Cno::evd_freed(DAT_EVD_HANDLE evd) noexcept {
   const std::lock_guard guard{cell_.lock};
   if (last_evd_ == evd) last_evd_ = DAT_HANDLE_NULL;
+  busy_evds_.erase(std::ranges::remove(busy_evds_, evd).begin(), busy_evds_.end());
   if (in_use()) return;
   consume();
   release_everyone();
@@ -72,8 +83,8 @@ void Cno::evd_freed(DAT_EVD_HANDLE evd) noexcept {
 
 bool Cno::try_retire() noexcept {
   const std::lock_guard guard{cell_.lock};
-  if (sleepers_ == 0) retire();
-  return sleepers_ == 0;
+  if (waiters_ == 0) retire();
+  return waiters_ == 0;
 }
 
 void Cno::close() noexcept {
@@ -85,29 +96,68 @@ void Cno::close() noexcept {
   for (Backoff backoff; !try_retire();) backoff.wait();
 }
 
-DAT_RETURN Cno::wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
-  const Clock::time_point deadline = deadline_after(timeout, Clock::now());
-  const uint32_t releases = releases_;
-  evd = DAT_HANDLE_NULL;
-  while (releases == releases_) {
-    if (triggered_) {
-      evd = consume();
-      break;
-    }
-    if (Clock::now() >= deadline) return bare(DAT_QUEUE_EMPTY);
-    const uint32_t wakeups = wakeups_.load();
-    Sleeper sleeper{*this};
-    sleep_on_futex(wakeups_, wakeups, deadline, caller);
-    sleeper.returned = true;
+// ---- Waiting ----
+
+bool Cno::borrows(DAT_EVD_HANDLE evd) const noexcept {
+  const std::lock_guard guard{cell_.lock};
+  return sleepers_ == 0 && std::ranges::count(busy_evds_, evd) != 0;
+}
+
+void Cno::give_back(const Evds& evds) noexcept {
+  for (DAT_EVD_HANDLE handle : evds) {
+    if (const Locked<Evd> evd{handle}; evd) evd->stop_lending();
   }
+}
+
+void Cno::poll_busy_evds() noexcept {
+  for (size_t index = 0; index < busy_evds_.size(); ++index) {
+    DAT_EVD_HANDLE handle = busy_evds_[index];
+    const Unlocked unlocked{*this, false};
+    if (const Locked<Evd> evd{handle}; evd) evd->poll_for(*this);
+  }
+}
+
+DAT_EVD_HANDLE Cno::look() noexcept {
+  poll_busy_evds();
+  return consume();
+}
+
+void Cno::sleep(const CancellationSettings& caller, Clock::time_point deadline) {
+  const uint32_t wakeups = wakeups_.load();
+  const Evds borrowed = std::exchange(busy_evds_, {});
+  Unlocked unlocked{*this, true};
+  give_back(borrowed);
+  unlocked.may_be_cancelled = true;
+  sleep_on_futex(wakeups_, wakeups, deadline, caller);
+  unlocked.may_be_cancelled = false;
+}
+
+DAT_RETURN Cno::wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
+  const uint32_t releases = releases_;
+  const auto done = [&] { return triggered_ || releases != releases_; };
+  if (timeout == 0) poll_busy_evds();
+  if (!done() && timeout != 0) {
+    const Clock::time_point start = Clock::now();
+    const Clock::time_point deadline = deadline_after(timeout, start);
+    if (!busy_evds_.empty()) spin_policy_.spin(start, deadline, done, [&] { poll_busy_evds(); });
+    while (!done() && Clock::now() < deadline) sleep(caller, deadline);
+  }
+  evd = DAT_HANDLE_NULL;
+  if (!done()) return bare(DAT_QUEUE_EMPTY);
+  if (releases == releases_) evd = consume();
   return DAT_SUCCESS;
 }
+
+// ---- Settings ----
 
 DAT_RETURN Cno::set_agent(DAT_OS_WAIT_PROXY_AGENT agent) {
   if (descriptor_) return invalid_argument(1);
   AgentThread::Ticket ticket = ia().agents().prepare(agent, handle());
-  const std::lock_guard guard{cell_.lock};
+  std::unique_lock guard{cell_.lock};
   agent_.swap(ticket);
+  const Evds borrowed = std::exchange(busy_evds_, {});
+  guard.unlock();
+  give_back(borrowed);
   return DAT_SUCCESS;
 }
 
@@ -171,7 +221,7 @@ DAT_RETURN api::cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE* evd) {
   const Locked<Cno> cno{handle};
   if (!cno) return invalid_handle(Cno::role);
   if (evd == nullptr) return invalid_argument(2);
-  *evd = cno->consume();
+  *evd = cno->look();
   return DAT_SUCCESS;
 }
 

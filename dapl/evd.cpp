@@ -93,7 +93,7 @@ DAT_RETURN Evd::post_software_event(void* pointer) noexcept {
   if (has_waiter()) {
     waiter_->notify();
   } else if (cno_) {
-    cno_->trigger(handle());
+    cno_->trigger(handle(), source_ && !lent_);
   }
 }
 
@@ -208,12 +208,26 @@ void Evd::rouse_waiter() noexcept {
 void Evd::update_listeners() noexcept {
   const bool triggers = cno_ && enabled_;
   listened_to_ = has_waiter() || triggers;
-  const bool watched = source_ && (triggers || progress_requests_ != 0);
+  const bool watched = source_ && ((triggers && !lent_) || progress_requests_ != 0);
   if (watched == watched_) return;
   rouse_waiter();
   watched_ = watched;
   source_->set_audience(watched ? Audience::progress_thread : Audience::pollers);
   source_->drain();
+}
+
+void Evd::poll_for(const Cno& cno) noexcept {
+  if (cno_.get() != &cno || has_waiter()) return;
+  if (!lent_) [[unlikely]] {
+    lent_ = cno.borrows(handle());
+    update_listeners();
+  }
+  source_->poll();
+}
+
+void Evd::stop_lending() noexcept {
+  lent_ = false;
+  update_listeners();
 }
 
 void Evd::request_progress(bool wanted) noexcept {
@@ -242,6 +256,7 @@ void Evd::set_cno(Cno* cno) noexcept {
   drain();
   const std::lock_guard guard{lock()};
   cno_ = Use{cno};
+  lent_ = false;
   update_listeners();
 }
 

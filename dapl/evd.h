@@ -50,6 +50,9 @@ class Evd final : public Object {
   // Releases the lock while it spins or sleeps.
   DAT_RETURN wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                   DAT_EVENT& event, DAT_COUNT& left);
+  // A call on the CNO polls the source in place of the progress thread, from now until `stop_lending`.
+  void poll_for(const Cno& cno) noexcept;
+  void stop_lending() noexcept;
   DAT_RETURN post_software_event(void* pointer) noexcept;
   // Successful or failed receives of that endpoint that have not been dequeued.
   [[nodiscard]] uint32_t count_receives(DAT_EP_HANDLE ep) const noexcept;
@@ -103,6 +106,7 @@ class Evd final : public Object {
   uint32_t solicited_queues_ = 0;
   uint32_t progress_requests_ = 0;
   bool watched_ = false;  // The source's audience is the progress thread.
+  bool lent_ = false;     // To the CNO.
   bool enabled_ = true;
   bool waitable_ = true;
   bool discards_ = false;

@@ -29,9 +29,9 @@ DAT_RETURN Evd::Waiter::wait(const CancellationSettings& caller, DAT_TIMEOUT tim
 
   const Clock::time_point start = Clock::now();
   const Clock::time_point deadline = deadline_after(timeout, start);
-  if (evd_.source_ && timeout != 0 && evd_.spin_policy_.should_spin()) {
-    spin(std::min(deadline, start + SpinPolicy::spin_time));
-    done() ? evd_.spin_policy_.paid_off() : evd_.spin_policy_.wasted();
+  if (evd_.source_ && timeout != 0) {
+    evd_.spin_policy_.spin(
+        start, deadline, [&] { return done(); }, [&] { poll_again(); });
   }
   while (!done() && (timeout == DAT_TIMEOUT_INFINITE || Clock::now() < deadline)) {
     if (!sleep(caller, deadline) && on_device && !done()) return bare(DAT_INTERRUPTED_CALL);
@@ -43,15 +43,12 @@ DAT_RETURN Evd::Waiter::wait(const CancellationSettings& caller, DAT_TIMEOUT tim
   return on_device ? bare(DAT_TIMEOUT_EXPIRED) : error(DAT_TIMEOUT_EXPIRED);
 }
 
-void Evd::Waiter::spin(Clock::time_point until) noexcept {
-  constexpr unsigned polls_per_clock_reading = 64;
-  for (unsigned polls = 1; !done(); ++polls) {
-    if (polls % polls_per_clock_reading == 0 && Clock::now() >= until) return;
-    evd_.lock().unlock();
-    cpu_relax();
-    evd_.lock().lock();
-    evd_.source_->poll();
-  }
+// Other threads get the lock in between.
+void Evd::Waiter::poll_again() noexcept {
+  evd_.lock().unlock();
+  cpu_relax();
+  evd_.lock().lock();
+  evd_.source_->poll();
 }
 
 // Arm, look once more, sleep. test/models/wakeup.pml checks this order.
@@ -126,6 +123,7 @@ DAT_RETURN Evd::wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DA
 
   ++counters_.waits;
   DAT_RETURN result = DAT_SUCCESS;
+  if (lent_) source_->poll();  // What came before the waiter triggers the CNO.
   if (ring_.size() < static_cast<uint32_t>(threshold)) {
     Waiter waiter{*this, static_cast<uint32_t>(threshold)};
     result = waiter.wait(caller, timeout);

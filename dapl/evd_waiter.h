@@ -25,7 +25,7 @@ class Evd::Waiter {
   [[nodiscard]] bool satisfied() const noexcept { return notified_ && evd_.ring_.size() >= threshold_; }
   [[nodiscard]] bool done() const noexcept { return satisfied() || released_ != DAT_SUCCESS; }
   [[nodiscard]] std::atomic<uint32_t>& futex() const noexcept;
-  void spin(Clock::time_point until) noexcept;
+  void poll_again() noexcept;
   bool sleep(const CancellationSettings& caller, Clock::time_point deadline);
   void wake() noexcept;
   void stand_down() noexcept;

@@ -2,8 +2,6 @@
 
 #include <sched.h>
 
-#include "base/reactor.h"
-
 namespace dapple {
 
 // A long gap between two checks suggests that the thread was preempted, and a slow yield confirms that
