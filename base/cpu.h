@@ -50,15 +50,6 @@ inline void prefetch_for_write(const void* address) noexcept {
 #endif
 }
 
-// On AMD's family 19h, vector moves beat the string instruction between cores at any length.
-inline bool has_slow_string_copy() noexcept {
-#if defined(__x86_64__)
-  return __builtin_cpu_is("amdfam19h");
-#else
-  return false;
-#endif
-}
-
 // Waits a little longer on each call: spinning, then yielding, then napping. Not a cancellation point.
 class DAPPLE_EXPORT Backoff {
  public:

@@ -1,4 +1,4 @@
-// Telling one half of the peer's link that there is something for it. The other side is in source.h, and
+// Telling one half of the peer's link that there is something for it. The other side is in half.h, and
 // test/models/wakeup.pml checks the two together.
 #pragma once
 
@@ -27,7 +27,7 @@ class Bell {
   bool ring(bool urgent = true) noexcept { return is_needless() || ring_with_fence(urgent); }
   // The first half of that.
   [[nodiscard]] bool is_needless() const noexcept {
-    compiler_fence();  // Pairs with the remote fence in Half::stop_streaming.
+    compiler_fence();  // Pairs with the remote fence in ShmSource::fence_after_changes.
     return interest_.load(std::memory_order_relaxed) == streaming;
   }
 

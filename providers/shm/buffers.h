@@ -22,6 +22,15 @@ enum class Probe {
   always,
 };
 
+[[gnu::noinline]] inline bool ask_kernel(KeyEntry& entry, uint64_t address, uint64_t length,
+                                         bool for_writing) noexcept {
+  if (!seems_accessible(address, length, for_writing)) return false;
+  const uint32_t use = for_writing ? seen_writable : seen_readable;
+  if (length != 0 && (entry.rights.load(std::memory_order_relaxed) & use) == 0)
+    entry.rights.fetch_or(use, std::memory_order_relaxed);
+  return true;
+}
+
 [[nodiscard]] inline bool passes(Probe probe, const Granted& range, uint64_t length,
                                  bool for_writing) noexcept {
   if (probe == Probe::never) return true;
@@ -29,18 +38,24 @@ enum class Probe {
   const bool exercised = (range.entry->rights.load(std::memory_order_relaxed) & use) != 0;
   if (probe == Probe::first_use && exercised) [[likely]]
     return true;
-  if (!seems_accessible(range.address, length, for_writing)) return false;
-  if (!exercised) range.entry->rights.fetch_or(use, std::memory_order_relaxed);
-  return true;
+  return ask_kernel(*range.entry, range.address, length, for_writing);
 }
 
-// To or from the bulk ring. On lines that the peer holds, the string instruction that the C library uses for
-// longer copies is slow to start.
-inline void copy_in_steps(std::byte* to, const std::byte* from, size_t length) noexcept {
-  const bool stepped = length <= tuning::largest_stepped_copy || has_slow_string_copy();
-  const size_t step = stepped ? tuning::copy_step : length;
+// To or from the bulk ring. The C library takes the string instruction for longer copies, and short steps
+// avoid it: on lines that the peer holds it is slow to start, and on some processors slow throughout.
+inline void copy_bulk(std::byte* to, const std::byte* from, size_t length, bool in_steps) noexcept {
+  const size_t step = in_steps ? tuning::copy_step : length;
   for (size_t done = 0; done < length; done += step)
     copy_bytes(to + done, from + done, std::min(step, length - done));
+}
+
+// Clients poll the last word, which must not be seen in part.
+inline void copy_payload(std::byte* to, const std::byte* from, size_t length) noexcept {
+  if ((address_of(to) | length) % tail_size == 0) [[likely]]
+    return copy_short(to, from, length);
+  const size_t body = length - std::min(length, tail_size);
+  copy_short(to, from, body);
+  store_tail(to + body, from + body, length - body);
 }
 
 class Buffers {
@@ -82,17 +97,18 @@ class Buffers {
     }
   }
 
-  void gather(size_t offset, size_t length, std::byte* to) const noexcept {
+  void gather(size_t offset, size_t length, std::byte* to, bool in_steps = true) const noexcept {
     for_each_piece(offset, length, [&](const std::byte* piece, size_t size) {
-      copy_in_steps(to, piece, size);
+      copy_bulk(to, piece, size, in_steps);
       to += size;
     });
   }
 
-  void scatter(size_t offset, size_t length, const std::byte* from, bool ends_transfer) const noexcept {
+  void scatter(size_t offset, size_t length, const std::byte* from, bool ends_transfer,
+               bool in_steps = true) const noexcept {
     const size_t body = ends_transfer ? length - std::min(length, tail_size) : length;
     for_each_piece(offset, body, [&](std::byte* piece, size_t size) {
-      copy_in_steps(piece, from, size);
+      copy_bulk(piece, from, size, in_steps);
       from += size;
     });
     for_each_piece(offset + body, length - body, [&](std::byte* piece, size_t size) {

@@ -34,11 +34,13 @@ class ShortestReceive {
   uint32_t shortest_since_ = UINT32_MAX;
 };
 
-// Credits ride on messages going the other way. The two halves of a link have different locks, so they pass
-// them through these words, each a Credit.
-struct CreditExchange {
-  alignas(cache_line) std::atomic<uint64_t> to_send{0};
-  std::atomic<uint64_t> received{0};
+// Credits and counts of consumed slots ride on messages going the other way. The two halves of a link have
+// different locks, so they pass them through these words.
+struct Riders {
+  alignas(cache_line) std::atomic<uint64_t> own_credit{0};
+  std::atomic<uint64_t> own_consumed{0};
+  std::atomic<uint64_t> their_credit{0};
+  std::atomic<uint64_t> their_consumed{0};
 };
 
 }  // namespace dapple::shm

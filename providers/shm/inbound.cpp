@@ -22,23 +22,36 @@ bool can_fill(const Scope& scope, const Segment& segment) {
 }  // namespace
 
 Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyTable& keys, const Scope& own,
-                 CreditExchange& credits, const Fd& socket)
-    : Half{static_cast<ShmSource&>(spec.receive_source), lane.channel.target_interest, true},
+                 Riders& riders, const Fd& socket)
+    : Half{static_cast<ShmSource&>(spec.receive_source), lane.channel.target_interest, Need::progress},
       lane_{lane},
       queue_{spec.receives},
-      credits_{credits},
+      riders_{riders},
+      given_credit_{&riders.their_credit},
       own_{own},
+      receive_scope_{own},
+      shared_{static_cast<SharedReceives*>(spec.shared)},
+      tickets_{lane.channel.ticket},
       bell_{lane.channel.initiator_interest, opposite.target_rung, socket},
       owner_{spec.owner},
       keys_{keys},
-      shared_{static_cast<SharedReceives*>(spec.shared)},
-      receive_scope_{own.adapter, shared_ != nullptr ? shared_->zone() : own.zone, own.link} {
+      remote_{lane.channel.share_access, opposite.target_interest} {
+  if (shared_ != nullptr) receive_scope_.zone = shared_->zone();
+  look_out_for(lane_.slot(0).header, 1);
   lane_.channel.credit.store(0);  // An accept that failed may have left another endpoint's.
   publish_waiting();
 }
 
 void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
+  peer_ = &peer;
+  theirs_ = {&peer.segment(), greeting.zone, greeting.link};
+  if (greeting.shares_receives != 0) given_credit_ = &riders_.their_consumed;
+  // A process in another PID namespace has no id here, so each of its adapters counts as a sender.
+  constexpr uint32_t no_process_id = 1U << 31;
+  set_sender(peer.process() != 0 ? static_cast<uint32_t>(peer.process())
+                                 : static_cast<uint32_t>(greeting.identity.id) | no_process_id);
   bell_.open(peer.segment(), greeting.outbound);
+  remote_.open(peer);
   allow_streaming(peer.takes_remote_fences());
   serving_ = true;
 }
@@ -63,7 +76,7 @@ inline void Inbound::describe(const Work& work) noexcept {
 inline void Inbound::announce_credit() noexcept {
   const uint64_t credit = to_word(credit_);
   lane_.channel.credit.store(credit, std::memory_order_release);
-  credits_.to_send.store(credit, std::memory_order_release);
+  riders_.own_credit.store(credit, std::memory_order_release);
   bell_.ring();
 }
 
@@ -90,95 +103,118 @@ void Inbound::publish_newest(const Work& work) noexcept {
 
 inline bool Inbound::has_slot(Header& header) const noexcept {
   header = std::bit_cast<Header>(lane_.slot(consumed_).header.load(std::memory_order_acquire));
-  return header.serial == static_cast<uint16_t>(consumed_ + 1);
+  return header.serial == static_cast<uint8_t>(consumed_ + 1) && serving_;
 }
 
-inline void Inbound::take_credit(const Slot& slot) noexcept {
-  credits_.received.store(slot.credit.load(std::memory_order_relaxed), std::memory_order_release);
+// A lone message goes to the consumer at once. In a run, the sender is told of a whole batch together, as it
+// may be reading that line.
+[[gnu::flatten]] Half::Found Inbound::poll() noexcept {
+  return serve(tuning::poll_batch, is_in_a_run() ? tuning::poll_batch : 1);
 }
 
-bool Inbound::poll() noexcept {
+[[gnu::flatten]] bool Inbound::drain() noexcept { return serve(slot_count, UINT32_MAX) != Found::nothing; }
+
+inline Half::Found Inbound::serve(uint32_t most_slots, uint32_t most_receives) noexcept {
+  const uint32_t first_slot = consumed_;
+  const uint32_t first_receive = receives_used_;
   Header header{};
-  in_a_run_ = has_slot(header) && (deliver_small_sends(header) || serve(tuning::poll_batch));
-  return in_a_run_;
+  while (consumed_ - first_slot < most_slots && receives_used_ - first_receive < most_receives &&
+         has_slot(header)) {
+    if (takes_turn(header.kind) && !source().turns().is_next(sender(), header.tag)) [[unlikely]] {
+      // The next poll goes to the next link, which is likely to have the turn.
+      if (most_slots != slot_count && receives_used_ != first_receive) break;
+      serve_earlier_turns(header.tag);
+    }
+    if (!serve_slot(header)) break;
+    if (header.kind == Kind::share && most_slots != slot_count) [[unlikely]]
+      break;
+  }
+  if (consumed_ == first_slot) return Found::nothing;
+  acknowledge();
+  if (receives_used_ != first_receive) return Found::receive;
+  // No event ends a poll after a write, so it looks at the next slot. Let that not be a cache miss.
+  if (consumed_ - first_slot == 1) __builtin_prefetch(&lane_.slot(consumed_ + 1));
+  return Found::work;
 }
 
-// The common case on its own. After a lone message, looking at the next slot would cost a cache miss. In a
-// run, the sender is told of a whole batch at once, as it may be reading those lines.
-[[gnu::flatten, gnu::noinline]] bool Inbound::deliver_small_sends(Header header) noexcept {
-  if (!serving_ || message_offset_ != 0 || shared_ != nullptr || !is_polled() || !deliver_small_send(header))
-      [[unlikely]] {
-    return false;
-  }
-  if (in_a_run_) {
-    uint32_t count = 1;
-    while (count < tuning::poll_batch && has_slot(header) && deliver_small_send(header)) ++count;
-  }
-  take_credit(lane_.slot(consumed_ - 1));
-  consume_slot();
-  count_exchange();
-  if (queue_.outstanding() != published()) publish_waiting();
-  return true;
-}
+// Whatever its turn.
+inline bool Inbound::serve_slot(Header header) noexcept {
+  Slot& slot = lane_.slot(consumed_);
+  if (header.kind != Kind::small_write)
+    given_credit_->store(slot.body.credit.load(std::memory_order_relaxed), std::memory_order_release);
+  if (!takes_turn(header.kind)) riders_.their_consumed.store(header.tag, std::memory_order_release);
 
-inline bool Inbound::deliver_small_send(Header header) noexcept {
-  const Slot& slot = lane_.slot(consumed_);
-  if (header.kind != Kind::small_send || header.length > small_send_size || published() == 0) [[unlikely]]
+  const Served served = header.kind == Kind::small_send ? serve_small_send(slot, header)
+                        : has_ticket(header.kind)       ? serve_ticketed(slot, header)
+                                                        : serve_in_general(slot, header);
+  if (served != Served::slot) [[unlikely]]
     return false;
-  const Work& receive = queue_.oldest();
-  const Segment& first = *receive.segments().data();
-  if (receive.segment_count == 0 || header.length > first.segment_length) [[unlikely]]
-    return false;
-  const Granted buffer = check_own_key(own_, first.lmr_context, first.virtual_address, header.length,
-                                       local_write | seen_writable);
-  if (!buffer) [[unlikely]]
-    return false;
-
   ++consumed_;
-  // Clients poll the last word, which must not be seen in part.
-  if ((buffer.address | header.length) % tail_size == 0) [[likely]] {
-    copy_short(at_address(buffer.address), slot.payload.data(), header.length);
-  } else {
-    copy_tail_last(at_address(buffer.address), slot.payload.data(), header.length);
-  }
-  finish_receive({Op::send, header.solicited != 0, header.length, 0});
+  if (takes_turn(header.kind)) source().turns().served(sender(), header.tag);
+  count_exchange();
+  // The initiator may be waiting for this part of the bulk ring.
+  if (header.kind == Kind::fragment || header.kind == Kind::rdma_fragment) [[unlikely]]
+    acknowledge();
   return true;
 }
 
-// A poll stops at the first completion, as above.
-[[gnu::noinline]] bool Inbound::serve(uint32_t most_slots) noexcept {
-  const uint32_t before = consumed_;
-  const uint32_t receives_before = receives_used_;
-  Header header{};
-  while (serving_ && consumed_ - before < most_slots && has_slot(header)) {
-    const Slot& slot = lane_.slot(consumed_);
-    take_credit(slot);
-    const Served served = header.kind == Kind::small_send  ? serve_small_send(slot, header)
-                          : header.kind == Kind::fragment  ? serve_fragment(slot, header)
-                          : header.kind == Kind::placement ? serve_placement(slot, header)
-                          : header.kind == Kind::ping      ? Served::slot
-                                                           : corrupt("an unknown kind of message");
-    if (served != Served::slot) break;
-    ++consumed_;
-    count_exchange();
-    // The initiator may be waiting for this part of the bulk ring.
-    if (header.kind == Kind::fragment) consume_slot();
-    if (most_slots != slot_count && receives_used_ != receives_before) break;
+[[gnu::noinline]] Inbound::Served Inbound::serve_in_general(Slot& slot, Header header) noexcept {
+  switch (header.kind) {
+    case Kind::fragment: return serve_fragment(slot, header);
+    case Kind::placement: return serve_placement(slot, header);
+    case Kind::ping: return Served::slot;
+    default: return corrupt("an unknown kind of message");
   }
-  if (consumed_ == before) return false;
-  consume_slot();
-  if (serving_) publish_waiting();
-  return true;
 }
 
-inline void Inbound::consume_slot() noexcept {
+inline void Inbound::acknowledge() noexcept {
   lane_.channel.consumed.store(consumed_, std::memory_order_release);
+  riders_.own_consumed.store(consumed_, std::memory_order_release);
+  look_out_for(lane_.slot(consumed_).header, static_cast<uint8_t>(consumed_ + 1));
   bell_.ring();
+  if (shared_ == nullptr && queue_.outstanding() != published() && serving_) publish_waiting();
+}
+
+// Serves what the sender put in its other links before that turn, earliest first. A slot that takes no turn
+// may hide one that does. A link that cannot go on, or draws on a shared queue, holds no completed send.
+[[gnu::noinline]] void Inbound::serve_earlier_turns(uint32_t turn) noexcept {
+  const std::span<const Lookout> lookouts = source().busy_halves();
+  const auto sibling_at = [&](size_t place) -> Inbound* {
+    Half* half = lookouts[place].half;
+    if (!lookouts[place].sees_something() || half == this || half->sender() != sender()) return nullptr;
+    return static_cast<Inbound*>(half);
+  };
+  for (size_t place = 0; place != lookouts.size(); ++place) {
+    if (Inbound* sibling = sibling_at(place))
+      sibling->slots_to_search_ = sibling->shared_ == nullptr ? slot_count : 0;
+  }
+
+  // Links are often used in rotation, so each search goes on from where the last one ended.
+  for (size_t place = 0; !source().turns().is_next(sender(), turn);) {
+    Inbound* earliest = nullptr;
+    Header first{};
+    for (size_t left = lookouts.size(); left != 0; --left) {
+      Inbound* sibling = sibling_at(place);
+      place = place + 1 == lookouts.size() ? 0 : place + 1;
+      Header header{};
+      if (sibling == nullptr || sibling->slots_to_search_ == 0 || !sibling->has_slot(header)) continue;
+      const bool may_go = !takes_turn(header.kind);
+      const auto is_before = [&](uint32_t other) { return static_cast<int32_t>(header.tag - other) < 0; };
+      if (!may_go && !is_before(earliest != nullptr ? first.tag : turn)) continue;
+      earliest = sibling;
+      first = header;
+      if (may_go || source().turns().is_next(sender(), header.tag)) break;
+    }
+    if (earliest == nullptr) return;
+    const bool served = earliest->serve_slot(first);
+    earliest->slots_to_search_ = served ? earliest->slots_to_search_ - 1 : 0;
+    if (served) earliest->acknowledge();
+  }
 }
 
 // ---- Receives ----
 
-inline Inbound::Served Inbound::find_receive() noexcept {
+Inbound::Served Inbound::find_receive() noexcept {
   if (queue_.outstanding() != 0) [[likely]]
     return Served::slot;
   if (shared_ == nullptr) return corrupt("a message with no credit");
@@ -187,115 +223,81 @@ inline Inbound::Served Inbound::find_receive() noexcept {
   return queue_.claim_shared() ? Served::slot : Served::not_yet;
 }
 
-inline Probe Inbound::probe_for(uint32_t length) const noexcept {
-  return length <= tuning::largest_unprobed && is_polled() ? Probe::first_use : Probe::always;
-}
-
-inline Inbound::Served Inbound::resolve_receive(uint32_t length, Probe probe, Buffers& buffers) noexcept {
-  if (const Served found = find_receive(); found != Served::slot) [[unlikely]]
-    return found;
-  const Work& receive = queue_.oldest();
-  if (length > receive.length) [[unlikely]]
-    return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
-  if (!buffers.resolve(receive_scope_, receive, length, probe)) [[unlikely]] {
-    return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
-  }
-  return Served::slot;
-}
-
-inline void Inbound::finish_receive(Arrival arrival) noexcept {
+void Inbound::finish_receive(Arrival arrival) noexcept {
   ++receives_used_;
   queue_.finish_receive(arrival);
 }
 
+// As a rule it fits the first segment of its receive. Otherwise it is served like a fragment.
 inline Inbound::Served Inbound::serve_small_send(const Slot& slot, Header header) noexcept {
   if (header.length > small_send_size || message_offset_ != 0) [[unlikely]]
     return corrupt("a malformed small send");
-  Buffers buffers;
-  const Served found = resolve_receive(header.length, probe_for(header.length), buffers);
-  if (found != Served::slot) [[unlikely]]
+  if (const Served found = find_receive(); found != Served::slot) [[unlikely]]
     return found;
-  buffers.scatter(0, header.length, slot.payload.data(), true);
-  finish_receive({Op::send, header.solicited != 0, header.length, 0});
-  return Served::slot;
+  const Work& receive = queue_.oldest();
+  const Segment& first = *receive.segments().data();
+  if (receive.segment_count != 0 && header.length <= first.segment_length) [[likely]] {
+    const Granted buffer =
+        check_own_key(receive_scope_, first.lmr_context, first.virtual_address, header.length, local_write);
+    if (buffer && passes(probe_for(header.length), buffer, header.length, true)) [[likely]] {
+      copy_payload(at_address(buffer.address), slot.body.payload.data(), header.length);
+      finish_receive({Op::send, header.solicited != 0, header.length, 0});
+      return Served::slot;
+    }
+  }
+  Fragment whole{};
+  whole.total = whole.length = header.length;
+  return serve_send(whole, slot.body.payload.data(), header);
 }
 
 // ---- Fragments ----
 
-Inbound::Served Inbound::serve_fragment(const Slot& slot, Header header) noexcept {
-  const Fragment fragment = slot.fragment;
+[[gnu::noinline]] Inbound::Served Inbound::serve_fragment(const Slot& slot, Header header) noexcept {
+  const Fragment fragment = slot.body.fragment;
   compiler_fence();  // From here on, only the copy is read.
-  if (fragment.offset != message_offset_ || fragment.offset > fragment.total ||
-      header.length > fragment.total - fragment.offset || fragment.bulk_offset > bulk_size ||
-      header.length > bulk_size - fragment.bulk_offset || fragment.op > Op::compare_swap) {
+  const bool plain = fragment.op == Op::write || fragment.op == Op::read;
+  if ((!plain && fragment.offset != message_offset_) || plain != (header.kind == Kind::rdma_fragment) ||
+      !within(fragment.offset, fragment.length, fragment.total) ||
+      !within(fragment.bulk_offset, fragment.length, bulk_size) || fragment.op > Op::compare_swap) {
     return corrupt("a malformed fragment");
   }
+  std::byte* data = lane_.bulk + fragment.bulk_offset;
   const bool is_send = fragment.op == Op::send || fragment.op == Op::send_invalidate;
-  const Served served = is_send ? serve_send(fragment, header) : serve_rdma(fragment, header);
-  const uint32_t end = fragment.offset + header.length;
-  if (served == Served::slot) message_offset_ = end == fragment.total ? 0 : end;
+  const Served served = is_send ? serve_send(fragment, data, header) : serve_rdma(fragment, data, header);
+  const uint32_t end = fragment.offset + fragment.length;
+  if (served == Served::slot) (plain ? rdma_offset_ : message_offset_) = end == fragment.total ? 0 : end;
   return served;
 }
 
-Inbound::Served Inbound::serve_send(const Fragment& fragment, Header header) noexcept {
-  const bool last = fragment.offset + header.length == fragment.total;
+[[gnu::noinline]] Inbound::Served Inbound::serve_send(const Fragment& fragment, const std::byte* data,
+                                                      Header header) noexcept {
+  if (const Served found = find_receive(); found != Served::slot) return found;
+  const Work& receive = queue_.oldest();
+  if (fragment.total > receive.length) return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
   Buffers buffers;
   const Probe probe = fragment.offset == 0 ? probe_for(fragment.total) : Probe::never;
-  if (const Served found = resolve_receive(fragment.total, probe, buffers); found != Served::slot)
-    return found;
-  if (fragment.unreachable != 0) return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
+  if (fragment.unreachable != 0 || !buffers.resolve(receive_scope_, receive, fragment.total, probe))
+    return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
+
+  const bool last = fragment.offset + fragment.length == fragment.total;
   if (last && fragment.op == Op::send_invalidate && !keys_.invalidate(own_, fragment.key)) {
     return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
   }
-  buffers.scatter(fragment.offset, header.length, lane_.bulk + fragment.bulk_offset, last);
+  buffers.scatter(fragment.offset, fragment.length, data, last, fragment.in_steps != 0);
   if (last) finish_receive({fragment.op, header.solicited != 0, fragment.total, fragment.key});
-  return Served::slot;
-}
-
-Inbound::Served Inbound::serve_rdma(const Fragment& fragment, Header header) noexcept {
-  const bool last = fragment.offset + header.length == fragment.total;
-  if (fragment.op == Op::write_immediate) {
-    if (const Served found = find_receive(); found != Served::slot) return found;
-  }
-
-  const uint32_t right = remote_right(fragment.op);
-  if (fragment.total != 0) {
-    std::unique_lock<std::mutex> pin;
-    const Granted range =
-        keys_.check_and_pin(own_, fragment.key, fragment.remote_address, fragment.total, right, pin);
-    const Probe probe = fragment.offset == 0 ? Probe::always : Probe::never;
-    if (!range || fragment.unreachable != 0 || !passes(probe, range, fragment.total, right != remote_read)) {
-      return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
-    }
-    std::byte* memory = at_address(range.address + fragment.offset);
-    std::byte* staged = lane_.bulk + fragment.bulk_offset;
-    if (right == remote_read) {
-      copy_bytes(staged, memory, header.length);
-    } else if (right == remote_write) {
-      last ? copy_tail_last(memory, staged, header.length) : copy_bytes(memory, staged, header.length);
-    } else {
-      if (header.length != sizeof(uint64_t) || address_of(memory) % sizeof(uint64_t) != 0) {
-        return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
-      }
-      const uint64_t old_value =
-          apply_atomic(memory, fragment.op == Op::fetch_add, fragment.value, fragment.compare);
-      std::memcpy(staged, &old_value, sizeof old_value);
-    }
-  }
-  if (last && fragment.op == Op::write_immediate) {
-    finish_receive({Op::write_immediate, header.solicited != 0, fragment.total, fragment.immediate});
-  }
   return Served::slot;
 }
 
 // ---- Placements ----
 
 Inbound::Served Inbound::serve_placement(const Slot& slot, Header header) noexcept {
-  const Placement& placement = slot.placement;
+  const Placement& placement = slot.body.placement;
   if (shared_ != nullptr || queue_.outstanding() == 0 || message_offset_ != 0)
     return corrupt("a stray placement");
   const bool is_write = placement.is_write != 0;
-  if (!is_write && header.length > queue_.oldest().length) return corrupt("an overlong placement");
+  const uint32_t length = placement.length;
+  compiler_fence();  // Each is read once.
+  if (!is_write && length > queue_.oldest().length) return corrupt("an overlong placement");
 
   // A client that has seen the last byte arrive dequeues just once, so the event is worth a short wait.
   uint32_t state = placement.state.load(std::memory_order_acquire);
@@ -306,7 +308,7 @@ Inbound::Served Inbound::serve_placement(const Slot& slot, Header header) noexce
   if (state == Placement::copying) return Served::not_yet;
   // Otherwise the sender starts again, with fragments.
   if (state == Placement::landed) {
-    finish_receive({is_write ? Op::write_immediate : Op::send, header.solicited != 0, header.length,
+    finish_receive({is_write ? Op::write_immediate : Op::send, header.solicited != 0, length,
                     is_write ? placement.immediate : 0});
   }
   return Served::slot;
@@ -314,12 +316,12 @@ Inbound::Served Inbound::serve_placement(const Slot& slot, Header header) noexce
 
 // ---- Failures ----
 
-Inbound::Served Inbound::fail_receive(DAT_DTO_COMPLETION_STATUS own_status) noexcept {
+[[gnu::noinline]] Inbound::Served Inbound::fail_receive(DAT_DTO_COMPLETION_STATUS own_status) noexcept {
   queue_.fail(own_status);
   return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
 }
 
-Inbound::Served Inbound::refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noexcept {
+[[gnu::noinline]] Inbound::Served Inbound::refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noexcept {
   serving_ = false;
   lane_.channel.consumed.store(consumed_, std::memory_order_release);
   lane_.channel.fault.store(initiator_status, std::memory_order_release);
@@ -328,7 +330,7 @@ Inbound::Served Inbound::refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noex
   return Served::failed;
 }
 
-Inbound::Served Inbound::corrupt(const char* what) noexcept {
+[[gnu::noinline]] Inbound::Served Inbound::corrupt(const char* what) noexcept {
   log(Level::error, "closing a connection whose peer left %s in shared memory", what);
   return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
 }

@@ -17,7 +17,7 @@
 namespace dapple::shm {
 
 // Covers this file and handshake.h.
-inline constexpr uint16_t protocol_version = 1;
+inline constexpr uint16_t protocol_version = 2;
 
 // Processors fetch lines in pairs, so words with different writers are kept two lines apart.
 inline constexpr size_t line_pair = 2 * cache_line;
@@ -82,29 +82,52 @@ inline constexpr uint32_t slot_count = 128;
 inline constexpr uint32_t descriptor_count = 128;
 inline constexpr uint32_t bulk_size = 256 * 1024;
 inline constexpr uint32_t small_send_size = 48;
+inline constexpr uint32_t small_write_size = 44;
 
-// A ping has no content. Consuming it shows that the target is running.
-enum class Kind : uint8_t { small_send = 1, fragment, placement, ping };
+enum class Kind : uint8_t {
+  // These may finish a receive, so they take a turn: see turns.h.
+  small_send = 1,
+  fragment,
+  placement,
+  // The initiator could do these itself, so they have a ticket: see tickets.h.
+  small_write,
+  rdma_fragment,  // Of a plain write or read.
+  share,
+  // No content. Consuming it shows that the target is running.
+  ping,
+};
+
+constexpr bool takes_turn(Kind kind) noexcept { return kind <= Kind::placement; }
+constexpr bool has_ticket(Kind kind) noexcept { return kind >= Kind::small_write && kind <= Kind::share; }
 
 struct Header {
-  uint16_t serial;  // The slot's number, plus one.
+  uint8_t serial;  // The slot's number, plus one.
   Kind kind;
   uint8_t solicited;
-  uint32_t length;  // Of a small send's payload, a fragment's share of the bulk ring, or a placement.
+  uint8_t length;  // Of a payload in the slot itself.
+  // The slot's turn. If it takes none, how many slots of the opposite direction have been consumed.
+  uint32_t tag;
+};
+
+struct SmallWrite {
+  uint64_t address;
+  uint32_t key;
+  std::array<std::byte, small_write_size> payload;
 };
 
 // Part of any operation that the target carries out. Data passes through the bulk ring, in either direction.
 struct Fragment {
   uint64_t remote_address;
-  uint64_t value;
+  uint64_t value;  // An atomic's operand, or the immediate data.
   uint64_t compare;
   uint32_t key;
-  uint32_t immediate;
   uint32_t total;
   uint32_t offset;
+  uint32_t length;
   uint32_t bulk_offset;
   Op op;
   uint8_t unreachable;  // The initiator's own copy hit a page that cannot be accessed.
+  uint8_t in_steps;     // How the initiator has found it best to copy.
 };
 
 // A send that goes straight to its buffer, or the notice of an RDMA write with immediate data.
@@ -112,18 +135,42 @@ struct Placement {
   enum State : uint32_t { copying, landed, abandoned };
 
   std::atomic<uint32_t> state;
+  uint32_t length;
   uint32_t is_write;
   uint32_t immediate;
+};
+
+// Asks the target to copy the bytes [from, to) of a long send, write or read directly, while the initiator
+// copies others. The target may decline.
+struct Share {
+  uint64_t initiator_address;
+  uint64_t target_address;  // A send goes to the oldest receive instead.
+  uint32_t initiator_key;
+  uint32_t target_key;
+  uint32_t from;
+  uint32_t to;
+  Op op;
+  uint8_t copied;  // The target's answer.
+};
+
+struct Body {
+  // For the opposite direction, which saves reading it from there. A side with a shared receive queue has no
+  // credit to give, and sends how many slots it has consumed.
+  std::atomic<uint64_t> credit;
+  union {
+    std::array<std::byte, small_send_size> payload;
+    Fragment fragment;
+    Placement placement;
+    Share share;
+  };
 };
 
 // A message and its completion, in one line.
 struct alignas(cache_line) Slot {
   std::atomic<uint64_t> header;
-  std::atomic<uint64_t> credit;  // For the opposite direction, which saves reading it from there.
   union {
-    std::array<std::byte, small_send_size> payload;
-    Fragment fragment;
-    Placement placement;
+    Body body;
+    SmallWrite write;
   };
 };
 
@@ -134,8 +181,8 @@ struct Credit {
 
 // Built in a register: going through memory would stall behind the stores that are still under way.
 inline uint64_t to_word(Header header) noexcept {
-  return header.serial | uint64_t{static_cast<uint8_t>(header.kind)} << 16 |
-         uint64_t{header.solicited} << 24 | uint64_t{header.length} << 32;
+  return header.serial | uint64_t{static_cast<uint8_t>(header.kind)} << 8 | uint64_t{header.solicited} << 16 |
+         uint64_t{header.length} << 24 | uint64_t{header.tag} << 32;
 }
 inline uint64_t to_word(Credit credit) noexcept { return credit.receives | uint64_t{credit.shortest} << 32; }
 
@@ -152,6 +199,7 @@ enum Interest : uint32_t {
   hot = 2,        // Every poll looks at it, so it need not be marked.
   streaming = 4,  // Alone: nothing is needed, not even a fence. Revoked with a remote fence.
   closed = 8,
+  patient = 16,  // It waits only for completions, which can keep until its consumer looks.
 };
 
 // One process's access to the other's memory. See revocation.h.
@@ -166,8 +214,13 @@ struct Channel {
   // Written by the target.
   alignas(line_pair) std::atomic<uint64_t> credit;
   alignas(line_pair) std::atomic<uint32_t> consumed;
-  std::atomic<uint32_t> fault;  // The initiator's status for the slot after those consumed.
+  std::atomic<uint32_t> fault;    // The initiator's status for the slot after those consumed.
+  std::atomic<uint32_t> rescues;  // Slots with a ticket that no poll came for.
   alignas(line_pair) std::atomic<uint32_t> target_interest;
+  Access share_access;
+
+  // Written by both, but seldom by the initiator.
+  alignas(line_pair) std::atomic<uint32_t> ticket;
 
   // Written by the initiator.
   alignas(line_pair) std::atomic<uint32_t> initiator_interest;

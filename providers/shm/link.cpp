@@ -18,8 +18,8 @@ ShmLink::ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping
       segment_{std::move(segment)},
       out_lane_{segment_->as<ConnectionSegment>(), active ? 0U : 1U},
       in_lane_{segment_->as<ConnectionSegment>(), active ? 1U : 0U},
-      inbound_{spec, in_lane_, out_lane_.channel, adapter.keys(), scope_, credits_, socket_},
-      outbound_{spec, out_lane_, adapter.keys(), scope_, credits_, socket_, adapter.reactor()},
+      inbound_{spec, in_lane_, out_lane_.channel, adapter.keys(), scope_, riders_, socket_},
+      outbound_{spec, out_lane_, adapter.keys(), scope_, riders_, socket_, adapter.reactor()},
       redial_{adapter.reactor(), [this] {
                 if (guarded([&] { return continue_dialling(), DAT_RETURN{DAT_SUCCESS}; }) != DAT_SUCCESS) {
                   end(Ending::broken);
@@ -29,7 +29,9 @@ ShmLink::ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping
   if (shares_receives_) static_cast<SharedReceives*>(spec.shared)->add(membership_);
 }
 
-ShmLink::~ShmLink() { adapter_.keys().remove(exposure_); }
+ShmLink::~ShmLink() {
+  for (Exposure& exposure : exposures_) adapter_.keys().remove(exposure);
+}
 
 // ---- The handshake ----
 
@@ -114,9 +116,12 @@ void ShmLink::handle_answer(const Received& received) {
 
 void ShmLink::expose_to(std::shared_ptr<Peer> peer) noexcept {
   peer_ = std::move(peer);
-  exposure_.access = &in_lane_.channel.access;
-  exposure_.peer = peer_->process();
-  adapter_.keys().add(exposure_);
+  exposures_[0].access = &in_lane_.channel.access;
+  exposures_[1].access = &out_lane_.channel.share_access;
+  for (Exposure& exposure : exposures_) {
+    exposure.peer = peer_->process();
+    adapter_.keys().add(exposure);
+  }
 }
 
 // ---- The socket ----
@@ -184,7 +189,9 @@ void ShmLink::end(Ending ending, PrivateData reason) noexcept {
 // The socket goes last: by the time the peer hears, this side has acknowledged all that it ever will.
 void ShmLink::halt() noexcept {
   inbound_.close();
-  if (peer_) withdraw(*exposure_.access, exposure_.peer, 0, UINT64_MAX);
+  for (const Exposure& exposure : exposures_) {
+    if (peer_) withdraw(*exposure.access, exposure.peer, 0, UINT64_MAX);
+  }
   inbound_.drain();
   outbound_.halt();
   watch_.reset();

@@ -69,10 +69,10 @@ class ShmLink final : public Link, public OwnsItsLines {
   Lane out_lane_;
   Lane in_lane_;
   Fd socket_;
-  CreditExchange credits_;
+  Riders riders_;
   alignas(cache_line) Inbound inbound_;
   alignas(cache_line) Outbound outbound_;
-  alignas(cache_line) Exposure exposure_;
+  alignas(cache_line) std::array<Exposure, 2> exposures_;  // To the peer as initiator, and as target.
   SharedReceives::Member membership_;
   pid_t peer_process_ = 0;
   std::unique_ptr<Dialling> dialling_;

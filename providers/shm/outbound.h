@@ -1,79 +1,95 @@
-// The initiator's half of a link. Like an adapter it does the work itself where it can, so that the target
-// need not run. Whatever it cannot do or finds wrong goes through the ring, and the target judges it.
+// The initiator's half of a link. A target that is polling is the quickest to do work, through the ring.
+// Otherwise the initiator does it, like an adapter, so that the target need not run. Whatever the initiator
+// cannot do or finds wrong also goes through the ring, and the target judges it.
+//
+// outbound.cpp makes progress and completes work, outbound_routes.cpp starts it, outbound_help.cpp deals with
+// a target that may or may not be polling, and outbound_short_cuts.cpp has the common small requests.
 #pragma once
 
 #include "providers/shm/bell.h"
+#include "providers/shm/copy_trials.h"
+#include "providers/shm/half.h"
 #include "providers/shm/idle_timer.h"
 #include "providers/shm/key_table.h"
 #include "providers/shm/peer_blocks.h"
 #include "providers/shm/remote_memory.h"
 #include "providers/shm/ring_writer.h"
-#include "providers/shm/source.h"
+#include "providers/shm/target_record.h"
+#include "providers/shm/tickets.h"
 
 namespace dapple::shm {
 
 class Outbound final : public Half {
  public:
-  Outbound(const LinkSpec& spec, const Lane& lane, KeyTable& keys, const Scope& own, CreditExchange& credits,
+  Outbound(const LinkSpec& spec, const Lane& lane, KeyTable& keys, const Scope& own, Riders& riders,
            const Fd& socket, Reactor& reactor);
 
   void open(Peer& peer, const Greeting& greeting) noexcept;
   bool send_at_once(const Segment& data, bool solicited) noexcept;
   bool write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target) noexcept;
   void start(const Work& work) noexcept;
-  bool poll() noexcept override { return drain(); }
+  Found poll() noexcept override;
   bool drain() noexcept override;
   // Reports what the target has finished, and starts nothing more.
   void halt() noexcept;
   PeerBlocks& blocks() noexcept { return blocks_; }
 
  private:
-  enum class Step { started, blocked };
+  using Outcome = RemoteMemory::Outcome;
+  enum class Step { moved, blocked };
 
   // How the work that is being started travels.
   enum class Route : uint8_t {
     undecided,
-    ring_trusted,  // It is sure to be delivered, so it is finished once it is in the ring.
-    ring_judged,   // It is finished when the target has consumed it.
-    ring_doomed,   // The same, but a direct copy has shown that the target must refuse it.
+    direct,            // The initiator copies what is left.
+    halves,            // Both sides copy directly.
+    sharing,           // The same, while the target has its half.
+    ring_trusted,      // It is sure to be delivered, so it is finished once it is in the ring.
+    ring_judged,       // It is finished when the target has consumed it.
+    ring_retractable,  // The same, unless the initiator takes it back.
+    ring_doomed,       // It is judged, but a direct copy has shown that the target must refuse it.
   };
 
   // A slot that holds part of the bulk ring, or whose consumption means something here.
   struct InFlight {
-    uint32_t slot_end;
-    uint32_t bulk_end;
-    uint32_t bulk_offset;
+    std::byte* data;  // In the slot or the bulk ring.
+    uint32_t length;
     uint32_t work_offset;
-    uint32_t reply_length;  // Of the data that the target leaves in the bulk ring.
+    Kind kind;
     bool finishes_work;
+    bool retractable;
+    bool has_reply;
+    // `launch` fills these in.
+    uint32_t slot_end = 0;
+    uint32_t after = 0;  // The slots before this must take effect first.
+    uint32_t bulk_end = 0;
   };
 
-  bool send_once_there_is_room(const Segment& data, bool solicited) noexcept;
-  bool ring_for_send() noexcept;
-  bool write_through_kernel(KeyEntry& entry, uint32_t key, uint64_t target, uint64_t source,
-                            uint32_t length) noexcept;
+  // ---- outbound.cpp ----
+
+  void start_in_general(const Work& work) noexcept;
   void keep_payload(const Work& work) noexcept;
   bool advance() noexcept;
+  void start_queued() noexcept;
+  void update_need() noexcept;
   void reap() noexcept;
-  void give_back_bulk() noexcept;
+  void reap_flights() noexcept;
+  bool finish_flight(bool by_target) noexcept;
   bool take_reply(const InFlight& flight) noexcept;
+  void give_back_bulk() noexcept;
+
+  // ---- outbound_routes.cpp ----
 
   Step try_start(const Work& work) noexcept;
   Step start_send(const Work& work) noexcept;
   Step start_rdma(const Work& work) noexcept;
+  Step copy_directly(const Work& work, const Granted& range, std::byte* mapped) noexcept;
   Step place(const Work& work, const Granted& buffer) noexcept;
   Step stage(const Work& work, Route route) noexcept;
-  Step after_copy_failed(const Work& work, RemoteMemory::Outcome outcome) noexcept;
+  Step after_copy_failed(const Work& work, Outcome outcome) noexcept;
   Step finish_now() noexcept;
   Step fail_locally() noexcept;
   Step stop() noexcept;
-
-  [[nodiscard]] bool is_oldest() const noexcept { return started_ == queue_.finished(); }
-  // Both judge the next receive without reading its descriptor. The second first catches up with revocations.
-  [[nodiscard]] bool receive_is_known_to_hold(uint32_t length) const noexcept {
-    return theirs_.adapter->revocations.load(std::memory_order_acquire) == seen_revocations_ &&
-           suspect_receives_ == 0 && length <= ring_.shortest_receive();
-  }
   [[nodiscard]] bool receive_surely_holds(uint32_t length) noexcept;
   [[nodiscard]] bool goes_direct(uint32_t length) noexcept;
   [[nodiscard]] bool target_answers() noexcept;
@@ -81,33 +97,117 @@ class Outbound final : public Half {
   [[nodiscard]] bool has_free_slot() noexcept;
   void use_credit() noexcept;
 
+  // ---- outbound_help.cpp ----
+
+  [[nodiscard]] CopyMethod method_for(const Work& work) noexcept;
+  [[nodiscard]] bool asks_target() noexcept;
+  [[nodiscard]] bool must_stay() const noexcept;
+  [[nodiscard]] bool wait_a_moment() noexcept;
+  [[nodiscard]] bool wait_until_clear() noexcept;
+  [[nodiscard]] bool watch_for_stall() noexcept;
+  void take_back_all() noexcept;
+  bool take_back() noexcept;
+  Outcome carry_out(const InFlight& flight) noexcept;
+  Step share(const Work& work, const Granted& remote) noexcept;
+  void end_share(const InFlight& flight, bool by_target) noexcept;
+  void run_trial(const Work& work) noexcept;
+
+  // ---- outbound_short_cuts.cpp ----
+
+  bool start_small(const Work& work) noexcept;
+  bool send_once_there_is_room(const Segment& data, bool solicited) noexcept;
+  bool write_through_kernel(KeyEntry& entry, uint32_t key, uint64_t target, uint64_t source,
+                            uint32_t length) noexcept;
+
+  // Both publish the next slot, and return false if the target has closed. The second records a flight.
+  bool publish(Kind kind, uint32_t length, bool solicited, bool urgent = true) noexcept;
+  bool launch(InFlight flight, bool solicited) noexcept;
+
+  [[nodiscard]] bool is_oldest() const noexcept { return started_ == queue_.finished(); }
+  // Whether everything earlier has taken effect.
+  [[nodiscard]] bool is_clear() const noexcept { return is_oldest() && ring_.has_consumed(data_end_); }
+  [[nodiscard]] bool has_flights() const noexcept { return flights_reaped_ != flights_sent_; }
+  [[nodiscard]] InFlight& oldest_flight() noexcept { return flights_[flights_reaped_ % slot_count]; }
+  [[nodiscard]] bool target_polls() const noexcept { return bell_.attendance() == Attendance::polling; }
+  // Changes whenever either side does anything.
+  [[nodiscard]] uint32_t position() const noexcept {
+    return queue_.finished() + ring_.sent() + ring_.consumed() + flights_reaped_ + pieces_copied_;
+  }
+  // It judges the next receive without reading its descriptor, or catching up with revocations.
+  [[nodiscard]] bool receive_is_known_to_hold(uint32_t length) const noexcept {
+    return theirs_.adapter->revocations.load(std::memory_order_acquire) == seen_revocations_ &&
+           suspect_receives_ == 0 && length <= ring_.shortest_receive();
+  }
+
   RingWriter ring_;
   WorkQueue& queue_;
   Scope own_;
   Scope theirs_;
   Bell bell_;
+  TurnCounter* turns_ = nullptr;
+  Peer* peer_ = nullptr;
   Sequence started_;          // Work before this is in the ring, or finished.
   uint32_t data_end_ = 0;     // Slots before this carry data or effects, which nothing may overtake.
   uint32_t trusted_end_ = 0;  // Slots before this belong to finished work.
   uint32_t seen_revocations_ = 0;
   uint32_t suspect_receives_ = 0;  // Published before the peer's last revocation, so possibly invalid.
-  uint32_t work_offset_ = 0;
+  uint32_t work_offset_ = 0;       // How much of the work that is being started has gone.
   Route route_ = Route::undecided;
+  CopyMethod method_{};
   bool running_ = false;
   bool peer_shares_receives_ = false;
+  bool posting_ = false;
+  bool cut_short_ = false;  // Work could go on, but the lock has been held for long enough.
+  bool answered_ = false;   // A count of consumed slots has ridden in since the last post.
+  uint32_t unhurried_polls_ = 0;
   uint32_t flights_reaped_ = 0;
   uint32_t flights_sent_ = 0;
+  uint32_t retractable_flights_ = 0;
+  uint32_t replies_due_ = 0;
+  Tickets tickets_;
+  TargetRecord record_;
+  uint32_t seen_rescues_ = 0;
   uint32_t nudged_at_ = 0;
   uint32_t asked_at_ = 0;
+  uint32_t pieces_copied_ = 0;
+  uint64_t copied_in_hold_ = 0;
   uint64_t mapping_shift_ = 0;  // From the peer's address to ours, for the last word that was stored.
 
-  Peer* peer_ = nullptr;
+  uint32_t stalled_at_ = 0;  // A position.
+  uint32_t stalled_looks_ = 0;
+  Clock::time_point stalled_since_;
+  std::optional<CopyMethod> trial_;
+
   LinkOwner& owner_;
   KeyTable& keys_;
   RemoteMemory remote_;
   PeerBlocks blocks_;
   IdleTimer bulk_use_;
+  Task resume_;
+  CopyTrials trials_;
   std::array<InFlight, slot_count> flights_;
 };
+
+inline bool Outbound::publish(Kind kind, uint32_t length, bool solicited, bool urgent) noexcept {
+  if (!takes_turn(kind)) {
+    ring_.publish(kind, length);
+    return bell_.ring(urgent);
+  }
+  const std::lock_guard guard{turns_->lock};
+  ring_.publish(kind, length, solicited, turns_->next++);
+  return bell_.ring(urgent);
+}
+
+inline bool Outbound::launch(InFlight flight, bool solicited) noexcept {
+  const bool in_slot = flight.kind == Kind::small_send || flight.kind == Kind::small_write;
+  const bool delivered = publish(flight.kind, in_slot ? flight.length : 0, solicited);
+  flight.slot_end = ring_.sent();
+  flight.after = std::exchange(data_end_, ring_.sent());
+  flight.bulk_end = ring_.bulk_end();
+  flights_[flights_sent_++ % slot_count] = flight;
+  retractable_flights_ += flight.retractable ? 1 : 0;
+  replies_due_ += flight.has_reply ? 1 : 0;
+  return delivered;
+}
 
 }  // namespace dapple::shm

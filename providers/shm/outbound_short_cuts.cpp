@@ -1,42 +1,82 @@
-// Small requests that are complete before they would have been queued. Each declines whatever is unusual, and
-// the general path in outbound.cpp then judges it.
+// Small requests of one segment. Each of these declines whatever is unusual, and the general path in
+// outbound_routes.cpp then judges it.
 #include "providers/shm/outbound.h"
 #include "providers/shm/restartable.h"
 
 namespace dapple::shm {
 
-// With nothing ahead of it, to a consumer that is present. Each call out of here is a last step.
+// With nothing ahead of it, and sure to be delivered.
 bool Outbound::send_at_once(const Segment& data, bool solicited) noexcept {
   Slot& slot = ring_.next_slot();
   prefetch_for_write(&slot);  // The target is polling it.
   const uint32_t length = data.segment_length;
-  if (length > small_send_size || !running_ || bell_.attendance() == Attendance::absent) [[unlikely]]
+  if (length > small_send_size || !running_ || peer_shares_receives_ ||
+      (bell_.attendance() == Attendance::absent && peer_->allows_direct_copy())) [[unlikely]] {
     return false;
+  }
   if (!ring_.has_free_slot() || ring_.credits() == 0) [[unlikely]]
     return send_once_there_is_room(data, solicited);
-  const Granted source =
-      check_own_key(own_, data.lmr_context, data.virtual_address, length, local_read | seen_readable);
-  if (!source || !receive_is_known_to_hold(length)) [[unlikely]]
+  const Granted source = check_own_key(own_, data.lmr_context, data.virtual_address, length, local_read);
+  if (!source || !passes(Probe::first_use, source, length, false) || !receive_is_known_to_hold(length))
+      [[unlikely]] {
     return false;
-  copy_short(slot.payload.data(), at_address(source.address), length);
-  ring_.publish(Kind::small_send, length, solicited);
+  }
+  copy_short(slot.body.payload.data(), at_address(source.address), length);
+  running_ = publish(Kind::small_send, length, solicited);
   ring_.use_credit();
   data_end_ = trusted_end_ = ring_.sent();
-  return (is_streaming() && bell_.is_needless()) || ring_for_send();
+  count_exchange();
+  return running_;
 }
 
-[[gnu::noinline]] bool Outbound::ring_for_send() noexcept {
-  count_exchange();
-  running_ = bell_.ring();
-  return running_;
+// One that the target judges, and that nobody need wait for: a write to a trusted target, or a send to a
+// shared queue.
+bool Outbound::start_small(const Work& work) noexcept {
+  Slot& slot = ring_.next_slot();
+  const bool writing = work.op == Op::write;
+  if (work.length > (writing ? small_write_size : small_send_size) || work.segment_count != 1 ||
+      work.fenced() || started_ + 1 != queue_.posted() || !running_ || !ring_.has_free_slot() ||
+      flights_sent_ - flights_reaped_ == slot_count) {
+    return false;
+  }
+  prefetch_for_write(&slot);
+  const bool retractable = writing && peer_->allows_direct_copy();
+  const bool suits =
+      writing ? entry_for(*theirs_.adapter, work.remote_key).allocation.load(std::memory_order_relaxed) == 0
+              : work.op == Op::send && peer_shares_receives_;
+  if (!suits || (retractable &&
+                 !(record_.trusted() && target_polls() && source().attendance() == Attendance::polling))) {
+    return false;
+  }
+  const Segment& data = work.segments().front();
+  const Granted source = check_own_key(own_, data.lmr_context, data.virtual_address, work.length, local_read);
+  if (!source || !passes(Probe::first_use, source, work.length, false)) [[unlikely]]
+    return false;
+
+  std::byte* payload = writing ? slot.write.payload.data() : slot.body.payload.data();
+  if (writing) {
+    slot.write.address = work.remote_address;
+    slot.write.key = work.remote_key;
+  }
+  copy_short(payload, at_address(source.address), work.length);
+  launch({.data = payload,
+          .length = work.length,
+          .work_offset = 0,
+          .kind = writing ? Kind::small_write : Kind::small_send,
+          .finishes_work = true,
+          .retractable = retractable,
+          .has_reply = false},
+         work.solicited());
+  ++started_;
+  if (need() == Need::nothing) update_need();
+  return true;
 }
 
 // A polling target that has messages to take makes room in less time than queueing a send would cost.
 [[gnu::noinline]] bool Outbound::send_once_there_is_room(const Segment& data, bool solicited) noexcept {
-  if (peer_shares_receives_) return false;
   for (unsigned spins = 0; !ring_.has_room() || !ring_.has_credit(); ++spins) {
-    if (spins == tuning::room_spins || bell_.attendance() != Attendance::polling ||
-        !ring_.refresh_consumed() || ring_.consumed() == ring_.sent()) {
+    if (spins == tuning::room_spins || !target_polls() || !ring_.refresh_consumed() ||
+        ring_.consumed() == ring_.sent()) {
       return false;
     }
     cpu_relax();
@@ -45,16 +85,20 @@ bool Outbound::send_at_once(const Segment& data, bool solicited) noexcept {
 }
 
 bool Outbound::write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target) noexcept {
-  if (!running_ || data_end_ != ring_.consumed()) return false;
+  if (!running_ || !ring_.has_consumed(data_end_)) return false;
+  const bool mappable =
+      entry_for(*theirs_.adapter, target.rmr_context).allocation.load(std::memory_order_relaxed) != 0;
+  if (!mappable && (target_polls() || data.segment_length > tuning::longest_hold)) {
+    prefetch_for_write(&ring_.next_slot());
+    return false;
+  }
   // A guess, so that the line is on its way during the checks.
   if (mapping_shift_ != 0) prefetch_for_write(at_address(target.virtual_address + mapping_shift_));
   const uint32_t length = data.segment_length;
   const Granted range = check_key(theirs_, target.rmr_context, target.virtual_address, length, remote_write);
   const Granted source = check_own_key(own_, data.lmr_context, data.virtual_address, length, local_read);
   if (!range || !source) return false;
-  if (range.entry->allocation.load(std::memory_order_relaxed) == 0) {
-    return write_through_kernel(*range.entry, range.key, range.address, source.address, length);
-  }
+  if (!mappable) return write_through_kernel(*range.entry, range.key, range.address, source.address, length);
 
   // One word into mapped memory: a flag or a counter, as a rule.
   uint64_t word = 0;
@@ -77,7 +121,7 @@ bool Outbound::write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target)
   Buffers buffers;
   buffers.assign(source, length);
   return peer_->allows_direct_copy() &&
-         remote_.write({range, buffers, length}) == RemoteMemory::Outcome::done;
+         remote_.write({range, buffers, 0, length}) == RemoteMemory::Outcome::done;
 }
 
 }  // namespace dapple::shm

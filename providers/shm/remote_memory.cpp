@@ -28,7 +28,7 @@ uint32_t thread_id() {
 
 // The last bytes of a write land after all the others.
 size_t tail_of(const RemoteMemory::Transfer& transfer, bool writing) {
-  return writing ? std::min<size_t>(transfer.length, tail_size) : 0;
+  return writing ? std::min<size_t>(transfer.to - transfer.from, tail_size) : 0;
 }
 
 }  // namespace
@@ -61,8 +61,8 @@ RemoteMemory::Outcome RemoteMemory::read(const Transfer& transfer) noexcept {
 // The kernel copies one remote iovec after the other, which is what puts the tail last.
 RemoteMemory::Outcome RemoteMemory::through_kernel(const Transfer& transfer, bool writing) noexcept {
   unsigned withdrawals = 0;
-  for (size_t done = 0; done < transfer.length;) {
-    const size_t left = transfer.length - done;
+  for (size_t done = transfer.from; done < transfer.to;) {
+    const size_t left = transfer.to - done;
     const size_t step = left > longest_step + tail_size ? longest_step : left;
     const size_t tail = step == left && step > tail_size ? tail_of(transfer, writing) : 0;
 
@@ -109,21 +109,21 @@ inline size_t RemoteMemory::copy_mapped(const Transfer& transfer, size_t done, s
 
 inline size_t RemoteMemory::store_mapped_tail(const Transfer& transfer, size_t done) noexcept {
   std::array<std::byte, tail_size> bytes;
-  const size_t length = transfer.length - done;
+  const size_t length = transfer.to - done;
   transfer.local.gather(done, length, bytes.data());
   return store_in_words(transfer.mapped + done, bytes.data(), length,
                         [&](auto& to, auto word) { return restartable::store(access_.remote[0], to, word); });
 }
 
 RemoteMemory::Outcome RemoteMemory::through_mapping(const Transfer& transfer, bool writing) noexcept {
-  const size_t body = transfer.length - tail_of(transfer, writing);
-  size_t done = 0;
-  for (size_t steps = transfer.length / longest_step + most_withdrawals; done < transfer.length; --steps) {
+  const size_t body = transfer.to - tail_of(transfer, writing);
+  size_t done = transfer.from;
+  for (size_t steps = transfer.to / longest_step + most_withdrawals; done < transfer.to; --steps) {
     if (steps == 0) return Outcome::faulted;
-    if (!take(transfer.remote, transfer.remote.address + done, transfer.length - done, 0))
+    if (!take(transfer.remote, transfer.remote.address + done, transfer.to - done, 0))
       return Outcome::refused;
     if (done < body) done += copy_mapped(transfer, done, std::min(body - done, longest_step), writing);
-    if (done >= body && done < transfer.length) done += store_mapped_tail(transfer, done);
+    if (done >= body && done < transfer.to) done += store_mapped_tail(transfer, done);
     give_up();
   }
   return Outcome::done;

@@ -18,7 +18,8 @@ class RemoteMemory {
   struct Transfer {
     const Granted& remote;
     const Buffers& local;
-    uint32_t length;
+    uint32_t from;  // These count from the start of both.
+    uint32_t to;
     std::byte* mapped = nullptr;  // Where `remote` lies in this process, if it does.
   };
 

@@ -14,7 +14,11 @@ namespace dapple::shm {
 // What the target writes is read only when the cached copy does not suffice: each read moves a cache line.
 class RingWriter {
  public:
-  RingWriter(const Lane& lane, CreditExchange& credits) noexcept : lane_{lane}, credits_{credits} {}
+  // `shares_receives` is about this side.
+  RingWriter(const Lane& lane, Riders& riders, bool shares_receives) noexcept
+      : lane_{lane},
+        riders_{riders},
+        credit_to_give_{shares_receives ? riders.own_consumed : riders.own_credit} {}
 
   [[nodiscard]] const Lane& lane() const noexcept { return lane_; }
   [[nodiscard]] uint32_t sent() const noexcept { return sent_; }
@@ -25,9 +29,14 @@ class RingWriter {
 
   // False if the target's count makes no sense.
   [[nodiscard]] bool refresh_consumed() noexcept {
-    const uint32_t consumed = lane_.channel.consumed.load(std::memory_order_acquire);
-    if (consumed - consumed_ > sent_ - consumed_) return false;
-    consumed_ = consumed;
+    return adopt_consumed(lane_.channel.consumed.load(std::memory_order_acquire));
+  }
+  // Whether a count has ridden in since the last call. It may be an old one.
+  bool hear_consumed() noexcept {
+    const uint64_t word = riders_.their_consumed.load(std::memory_order_acquire);
+    if (word == last_ridden_consumed_) return false;
+    last_ridden_consumed_ = word;
+    adopt_consumed(static_cast<uint32_t>(word));
     return true;
   }
 
@@ -39,15 +48,19 @@ class RingWriter {
   }
   [[nodiscard]] Slot& next_slot() const noexcept { return lane_.slot(sent_); }
 
-  void publish(Kind kind, uint32_t length, bool solicited) noexcept {
+  // `turn` counts only for a kind that takes one.
+  void publish(Kind kind, uint32_t length = 0, bool solicited = false, uint32_t turn = 0) noexcept {
     Slot& slot = next_slot();
     const uint32_t sent = ++sent_;
     const uint32_t ahead = sent + tuning::slots_prefetched;
     const Slot* coming = ahead - consumed_ < slot_count ? &lane_.slot(ahead) : nullptr;
-    slot.credit.store(credits_.to_send.load(std::memory_order_acquire), std::memory_order_relaxed);
-    slot.header.store(
-        to_word(Header{static_cast<uint16_t>(sent), kind, static_cast<uint8_t>(solicited), length}),
-        std::memory_order_release);
+    if (kind != Kind::small_write)
+      slot.body.credit.store(credit_to_give_.load(std::memory_order_acquire), std::memory_order_relaxed);
+    const uint32_t tag =
+        takes_turn(kind) ? turn : static_cast<uint32_t>(riders_.own_consumed.load(std::memory_order_acquire));
+    slot.header.store(to_word(Header{static_cast<uint8_t>(sent), kind, static_cast<uint8_t>(solicited),
+                                     static_cast<uint8_t>(length), tag}),
+                      std::memory_order_release);
     if (coming != nullptr) prefetch_for_write(coming);
   }
 
@@ -85,9 +98,15 @@ class RingWriter {
   void use_credit() noexcept { ++receives_used_; }
 
  private:
+  bool adopt_consumed(uint32_t consumed) noexcept {
+    if (consumed - consumed_ > sent_ - consumed_) return false;
+    consumed_ = consumed;
+    return true;
+  }
+
   // Each word is considered once: with no traffic the other way, the count would wrap round to it.
   bool adopt_ridden() noexcept {
-    const uint64_t word = credits_.received.load(std::memory_order_acquire);
+    const uint64_t word = riders_.their_credit.load(std::memory_order_acquire);
     return word != std::exchange(last_ridden_, word) && adopt(word);
   }
 
@@ -101,11 +120,13 @@ class RingWriter {
   }
 
   Lane lane_;
-  CreditExchange& credits_;
+  Riders& riders_;
+  const std::atomic<uint64_t>& credit_to_give_;
   uint32_t sent_ = 0;
   uint32_t consumed_ = 0;
   Credit credit_{};
   uint64_t last_ridden_ = 0;
+  uint64_t last_ridden_consumed_ = 0;
   uint32_t receives_used_ = 0;
   uint32_t bulk_end_ = 0;
   uint32_t bulk_released_ = 0;

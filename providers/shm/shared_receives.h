@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "dapl/transport.h"
-#include "providers/shm/source.h"
+#include "providers/shm/half.h"
 
 namespace dapple::shm {
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "providers/shm/adapter.h"
+#include "providers/shm/half.h"
 
 namespace dapple::shm {
 namespace {
@@ -14,69 +15,20 @@ constexpr std::chrono::milliseconds check_period{2};
 // message left stranded raises the bar, and each period of steady polling lowers it.
 constexpr uint32_t fewest_polls_to_attend = 8;
 constexpr uint32_t most_polls_to_attend = 1U << 21;
-constexpr uint32_t polls_to_cool = 256;
-constexpr uint32_t highest_streaming_price = 1U << 16;
+constexpr uint32_t steady_polls = 256;
+
+// So many halves stay hot however idle they are, and no more than so many however busy.
+constexpr size_t fewest_hot = 8;
+constexpr size_t most_hot = 128;
+constexpr uint32_t passes_to_cool = 2048;
 
 }  // namespace
 
-// ---- Half ----
-
-Half::Half(ShmSource& source, std::atomic<uint32_t>& interest, bool awaited)
-    : source_{source}, interest_{interest}, index_{source.attach(*this)}, awaited_{awaited} {
-  publish();
-}
-
-Half::~Half() { source_.detach(*this); }
-
-BellAddress Half::bell_address() const noexcept { return {source_.board_index_, index_ % mark_count}; }
-
-void Half::publish() noexcept {
-  const uint32_t wanted = (awaited_ ? awaited : 0U) | (hot_ ? hot : 0U);
-  interest_.store(closed_ ? closed : streaming_ ? streaming : wanted, std::memory_order_relaxed);
-}
-
-// A half streams only while nothing needs to be told: it awaits nothing, or it is being polled.
-void Half::set_awaited(bool wanted) noexcept {
-  awaited_ = wanted;
-  if (wanted && !hot_ && source_.attendance_ == Attendance::polling) source_.promote(*this);
-  if (streaming_) {
-    if (wanted && !is_polled()) stop_streaming();
-    return;
-  }
-  publish();
-  if (wanted) full_fence();  // Pairs with the one in Bell::ring_with_fence.
-}
-
-[[gnu::noinline]] void Half::start_streaming() noexcept {
-  exchanges_to_stream_ = streaming_price_;
-  if (streaming_ || !may_stream_ || !remote_fence::available() || (awaited_ && !is_polled())) return;
-  streaming_ = true;
-  publish();
-}
-
-void Half::stop_streaming() noexcept {
-  if (!std::exchange(streaming_, false)) return;
-  publish();
-  remote_fence::in_all_processes();  // Stands in for the fence that Bell::ring left out.
-  streaming_price_ = std::min(streaming_price_ * 2, highest_streaming_price);
-  exchanges_to_stream_ = streaming_price_;
-}
-
-void Half::close() noexcept {
-  closed_ = true;
-  may_stream_ = false;
-  stop_streaming();
-  publish();
-  full_fence();  // Pairs with those in Bell::ring_with_fence and RemoteMemory::take.
-}
-
-// ---- ShmSource ----
-
 ShmSource::ShmSource(Adapter& adapter, Lock& lock)
-    : adapter_{adapter},
-      lock_{lock},
-      board_index_{adapter.take_board()},
+    : board_index_{adapter.take_board()},
       board_{adapter.segment().boards[board_index_]},
+      adapter_{adapter},
+      lock_{lock},
       polls_to_attend_{fewest_polls_to_attend},
       check_timer_{adapter.reactor(), [this] { check_attendance(); }},
       start_checks_{adapter.reactor(), [this] { schedule_check(); }} {
@@ -87,7 +39,10 @@ ShmSource::~ShmSource() { adapter_.return_board(board_index_); }
 
 uint32_t ShmSource::attach(Half& half) {
   if (free_indices_.empty()) {
-    free_indices_.reserve(std::bit_ceil(halves_.size() + 1));  // So that detaching cannot fail.
+    // So that warming and detaching cannot fail.
+    const size_t room = std::bit_ceil(halves_.size() + 1);
+    lookouts_.reserve(room);
+    free_indices_.reserve(room);
     halves_.push_back(&half);
     return static_cast<uint32_t>(halves_.size() - 1);
   }
@@ -100,70 +55,129 @@ uint32_t ShmSource::attach(Half& half) {
 void ShmSource::detach(Half& half) noexcept {
   halves_[half.index_] = nullptr;
   free_indices_.push_back(half.index_);
-  if (half.hot_) *std::ranges::find(hot_, &half) = hot_[--hot_count_];
-  std::fill(hot_.begin() + hot_count_, hot_.end(), nullptr);
+  if (half.place_ != Half::unlisted) unlist(half);
 }
 
+// ---- Polling ----
+
+// It stops at a receive, which is what the consumer is waiting for, and the next poll goes on from there.
 void ShmSource::poll() noexcept {
-  const uint32_t polls = polls_.load(std::memory_order_relaxed) + 1;
-  polls_.store(polls, std::memory_order_relaxed);
+  polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   if (attendance_ == Attendance::absent) [[unlikely]] {
     if (++polls_while_absent_ >= polls_to_attend_.load(std::memory_order_relaxed)) attend();
   }
-  for (uint32_t index = 0; index < hot_count_; ++index) {
-    Half& half = *hot_[index];
-    if (half.awaited_ && half.poll()) half.last_active_ = polls;
+  const std::span<const Lookout> hot = busy_halves();
+  size_t next = first_to_poll_;
+  for (size_t left = hot.size(); left != 0; --left) {
+    if (next >= hot.size()) next = 0;
+    const Lookout& lookout = hot[next++];
+    if (!lookout.sees_something()) [[likely]]
+      continue;
+    if (next < hot.size()) __builtin_prefetch(hot[next].header);
+    Half& half = *lookout.half;
+    const Half::Found found = half.poll();
+    if (found != Half::Found::nothing) half.last_active_ = passes_;
+    if (found == Half::Found::receive) break;
   }
-  if (board_.marked_words.load(std::memory_order_relaxed) != 0) [[unlikely]]
-    drain_marked();
+  first_to_poll_ = static_cast<uint32_t>(next);
+  end_pass();
+}
+
+void ShmSource::poll_inbound() noexcept {
+  for (const Lookout& lookout : busy_halves()) {
+    if (lookout.sees_something() && lookout.half->sender() != 0) lookout.half->poll();
+  }
 }
 
 bool ShmSource::drain_all() noexcept {
   bool found = false;
-  for (uint32_t index = 0; index < hot_count_; ++index) found |= hot_[index]->drain();
-  return (board_.marked_words.load() != 0 && drain_marked()) || found;
+  busy_halves();
+  // NOLINTNEXTLINE(modernize-loop-convert): draining one half may warm others.
+  for (size_t place = 0; place < lookouts_.size(); ++place) {
+    Half& half = *lookouts_[place].half;
+    if (!lookouts_[place].sees_something() || !half.drain()) continue;
+    half.last_active_ = passes_;
+    found = true;
+  }
+  end_pass();
+  return found;
+}
+
+// ---- Hot and cold ----
+
+std::span<const Lookout> ShmSource::busy_halves() noexcept {
+  if (board_.marked_words.load(std::memory_order_relaxed) != 0) [[unlikely]]
+    warm_marked();
+  return lookouts_;
 }
 
 // Beyond `mark_count` halves, several share a mark.
-[[gnu::noinline]] bool ShmSource::drain_marked() noexcept {
-  bool found = false;
+[[gnu::noinline]] void ShmSource::warm_marked() noexcept {
   for (uint64_t words = board_.marked_words.exchange(0); words != 0; words &= words - 1) {
     const auto word = static_cast<size_t>(std::countr_zero(words));
     for (uint64_t marks = board_.marks[word].exchange(0); marks != 0; marks &= marks - 1) {
       const size_t mark = word * 64 + static_cast<size_t>(std::countr_zero(marks));
       for (size_t index = mark; index < halves_.size(); index += mark_count) {
         Half* half = halves_[index];
-        if (half == nullptr || !half->drain()) continue;
-        found = true;
-        if (!half->hot_ && half->awaited_ && promote(*half)) half->publish();
+        if (half == nullptr || half->hot_ || !half->lookout_.sees_something()) continue;
+        warm(*half);
+        half->publish();
       }
     }
   }
-  return found;
 }
 
-// The caller publishes the change. A half gives up its place only if it has been quiet for a while.
-bool ShmSource::promote(Half& half) noexcept {
-  const uint32_t now = polls_.load(std::memory_order_relaxed);
-  Half* cooled = nullptr;
-  if (hot_count_ < most_hot) {
-    hot_[hot_count_++] = &half;
-  } else {
-    Half*& place =
-        *std::ranges::max_element(hot_, {}, [&](const Half* other) { return now - other->last_active_; });
-    if (now - place->last_active_ < polls_to_cool) return false;
-    cooled = std::exchange(place, &half);
-  }
+void ShmSource::warm(Half& half) noexcept {
   half.hot_ = true;
-  half.last_active_ = now;
-  if (cooled != nullptr) {
-    cooled->hot_ = false;
-    if (cooled->awaited_) cooled->stop_streaming();
-    cooled->publish();
-    full_fence();  // Pairs with the one in Bell::ring_with_fence.
-    cooled->drain();
+  half.last_active_ = passes_ - 2;  // Recently, but not in a run.
+  if (half.place_ != Half::unlisted) [[likely]]
+    return;
+  half.place_ = static_cast<uint32_t>(lookouts_.size());
+  lookouts_.push_back(half.lookout_);
+}
+
+void ShmSource::unlist(Half& half) noexcept {
+  const uint32_t place = half.place_;
+  lookouts_[place] = lookouts_.back();
+  lookouts_[place].half->place_ = place;
+  lookouts_.pop_back();
+  half.place_ = Half::unlisted;
+}
+
+inline void ShmSource::end_pass() noexcept {
+  ++passes_;
+  if (lookouts_.size() > fewest_hot && (passes_ % passes_to_cool == 0 || lookouts_.size() > most_hot))
+      [[unlikely]] {
+    cool_idle();
   }
-  return true;
+}
+
+// A half stays listed until it has been drained: its peer may have left out a mark until the fence.
+[[gnu::noinline]] void ShmSource::cool_idle() noexcept {
+  bool stopped_streaming = false;
+  size_t hot = lookouts_.size();
+  for (size_t place = lookouts_.size(); place-- != 0 && hot > fewest_hot;) {
+    Half& half = *lookouts_[place].half;
+    if (hot <= most_hot && passes_ - half.last_active_ < passes_to_cool) continue;
+    half.hot_ = false;
+    stopped_streaming |= half.republish();
+    --hot;
+  }
+  if (hot == lookouts_.size()) return;
+  fence_after_changes(stopped_streaming);
+  for (size_t place = lookouts_.size(); place-- != 0;) {
+    Half& half = *lookouts_[place].half;
+    if (!half.hot_ && lookouts_[place].sees_something()) half.drain();
+    if (!half.hot_) unlist(half);
+  }
+}
+
+// ---- Attendance ----
+
+// It pairs with the fence in Bell::ring_with_fence. The remote one stands in for what Bell::ring left out.
+void ShmSource::fence_after_changes(bool stopped_streaming) noexcept {
+  if (stopped_streaming) remote_fence::in_all_processes();
+  full_fence();
 }
 
 // Unless the consumer is polling, the caller drains afterwards.
@@ -172,10 +186,11 @@ void ShmSource::set_attendance(Attendance attendance) noexcept {
   board_.attendance.store(attendance, std::memory_order_release);
   if (attendance == Attendance::polling) return;
   polls_while_absent_ = 0;
-  for (uint32_t index = 0; index < hot_count_; ++index) {
-    if (hot_[index]->awaited_) hot_[index]->stop_streaming();
+  bool stopped_streaming = false;
+  for (const Lookout& lookout : lookouts_) {
+    if (lookout.half->streaming_) stopped_streaming |= lookout.half->republish();
   }
-  full_fence();  // Pairs with the one in Bell::ring_with_fence.
+  fence_after_changes(stopped_streaming);
 }
 
 [[gnu::noinline]] void ShmSource::attend() noexcept {
@@ -203,7 +218,7 @@ void ShmSource::schedule_check() noexcept {
 void ShmSource::check_attendance() noexcept {
   const uint32_t bar = polls_to_attend_.load(std::memory_order_relaxed);
   if (const uint32_t polls = polls_.load(std::memory_order_relaxed) - polls_at_last_check_; polls != 0) {
-    if (polls > polls_to_cool) polls_to_attend_.store(std::max(bar / 2, fewest_polls_to_attend));
+    if (polls > steady_polls) polls_to_attend_.store(std::max(bar / 2, fewest_polls_to_attend));
     return schedule_check();
   }
   const std::lock_guard guard{lock_};

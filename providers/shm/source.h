@@ -1,66 +1,31 @@
-// An EVD's view of its links: which to poll, and how their peers get its attention.
+// An EVD's view of its links: which to poll, and whether its consumer is polling.
 #pragma once
 
-#include <array>
+#include <span>
 #include <vector>
 
 #include "base/aligned.h"
 #include "dapl/transport.h"
 #include "providers/shm/handshake.h"
+#include "providers/shm/turns.h"
 
 namespace dapple::shm {
 
 class Adapter;
-class ShmSource;
+class Half;
 
-// The inbound or outbound half of a link. Everything here is under its source's lock.
-class Half : public Interface {
- public:
-  [[nodiscard]] ShmSource& source() const noexcept { return source_; }
-  [[nodiscard]] BellAddress bell_address() const noexcept;
+// All that a poll reads of a half with nothing to do.
+struct Lookout {
+  const std::atomic<uint64_t>* header;
+  Half* half;
+  uint8_t serial;
 
-  // Does a little of what the peer has made possible, or all of it. Both return whether there was anything.
-  virtual bool poll() noexcept = 0;
-  virtual bool drain() noexcept = 0;
-
- protected:
-  Half(ShmSource& source, std::atomic<uint32_t>& interest, bool awaited);
-  ~Half() override;
-
-  [[nodiscard]] bool is_awaited() const noexcept { return awaited_; }
-  [[nodiscard]] bool is_streaming() const noexcept { return streaming_; }
-  [[nodiscard]] bool is_polled() const noexcept;
-  // After turning it on, look once more: the peer may just have missed the change.
-  void set_awaited(bool wanted) noexcept;
-  void allow_streaming(bool allowed) noexcept { may_stream_ = allowed; }
-  // A link that is busy enough to pay for a remote fence lets its peer skip the ordinary one.
-  void count_exchange() noexcept {
-    if (--exchanges_to_stream_ == 0) [[unlikely]]
-      start_streaming();
+  [[nodiscard]] bool sees_something() const noexcept {
+    return static_cast<uint8_t>(header->load(std::memory_order_relaxed)) == serial;
   }
-  // Afterwards, whatever the peer believes to be delivered is visible here.
-  void close() noexcept;
-
- private:
-  friend ShmSource;
-
-  void start_streaming() noexcept;
-  void stop_streaming() noexcept;
-  void publish() noexcept;
-
-  ShmSource& source_;
-  std::atomic<uint32_t>& interest_;
-  uint32_t index_;
-  uint32_t last_active_ = 0;  // In polls.
-  uint32_t streaming_price_ = 1024;
-  uint32_t exchanges_to_stream_ = streaming_price_;
-  bool awaited_;
-  bool hot_ = false;
-  bool streaming_ = false;
-  bool may_stream_ = false;
-  bool closed_ = false;
 };
 
+// Halves that have been busy are hot, and every poll looks at them. The others mark themselves on the board.
 class ShmSource final : public Source, public OwnsItsLines {
  public:
   ShmSource(Adapter& adapter, Lock& lock);
@@ -78,30 +43,48 @@ class ShmSource final : public Source, public OwnsItsLines {
   void set_audience(Audience audience) noexcept override;
   [[nodiscard]] std::atomic<uint32_t>* futex() noexcept override { return &board_.futex; }
 
- private:
-  friend Half;
-  static constexpr size_t most_hot = 8;
+  // ---- For its halves ----
+
+  [[nodiscard]] uint32_t board_index() const noexcept { return board_index_; }
+  [[nodiscard]] Attendance attendance() const noexcept { return attendance_; }
+  [[nodiscard]] uint32_t passes() const noexcept { return passes_; }
+  ExpectedTurns& turns() noexcept { return turns_; }
 
   uint32_t attach(Half& half);
   void detach(Half& half) noexcept;
-  bool promote(Half& half) noexcept;
+  // Makes it hot. The caller publishes the change.
+  void warm(Half& half) noexcept;
+  Lookout& lookout(uint32_t place) noexcept { return lookouts_[place]; }
+  // Every half that a peer has had anything for. The list only grows until the next poll or drain ends.
+  std::span<const Lookout> busy_halves() noexcept;
+  // For a post that is waiting for a peer, which may be waiting for this side in the same way.
+  void poll_inbound() noexcept;
+  // Orders a change of interest or attendance before the look that follows it.
+  static void fence_after_changes(bool stopped_streaming) noexcept;
+
+ private:
   bool drain_all() noexcept;
-  bool drain_marked() noexcept;
+  void warm_marked() noexcept;
+  void end_pass() noexcept;
+  void cool_idle() noexcept;
+  void unlist(Half& half) noexcept;
   void set_attendance(Attendance attendance) noexcept;
   void attend() noexcept;
   void schedule_check() noexcept;
   void check_attendance() noexcept;
 
   std::atomic<uint32_t> polls_{0};  // The progress thread reads it without the lock.
+  uint32_t passes_ = 0;             // Polls and drains.
   Attendance attendance_ = Attendance::absent;
-  uint32_t hot_count_ = 0;
-  std::array<Half*, most_hot> hot_{};
-  Adapter& adapter_;
-  Lock& lock_;
+  uint32_t first_to_poll_ = 0;
+  std::vector<Lookout> lookouts_;  // Of the hot halves, with room for all.
   uint32_t board_index_;
   Board& board_;
+  Adapter& adapter_;
+  Lock& lock_;
   std::vector<Half*> halves_;
   std::vector<uint32_t> free_indices_;
+  ExpectedTurns turns_;
 
   uint32_t polls_while_absent_ = 0;
   bool checking_ = false;
@@ -111,7 +94,5 @@ class ShmSource final : public Source, public OwnsItsLines {
   Timer check_timer_;
   Task start_checks_;
 };
-
-inline bool Half::is_polled() const noexcept { return hot_ && source_.attendance_ == Attendance::polling; }
 
 }  // namespace dapple::shm

@@ -8,18 +8,34 @@ namespace dapple::shm::tuning {
 
 // From this size a send goes straight to its buffer, unless the receiver is polling at that very moment.
 inline constexpr uint32_t smallest_direct_send = 128 * 1024;
+// From this size, how to copy to a polling target is decided by trial.
+inline constexpr uint32_t smallest_long_transfer = 32 * 1024;
 // A staged transfer is cut up, so that the target copies one fragment out while the next goes in.
 inline constexpr uint32_t smallest_fragment = 4096;
 inline constexpr uint32_t largest_fragment = 32 * 1024;
 // After a message of up to this size, the sender fetches the lines for another like it.
 inline constexpr uint32_t largest_prepared = 16 * 1024;
-inline constexpr uint32_t largest_stepped_copy = 8192;
 inline constexpr uint32_t copy_step = 2048;
 // Up to this size, a polled message is not worth a system call to see whether its buffer is still mapped.
 inline constexpr uint32_t largest_unprobed = 64 * 1024;
+// About how many bytes are copied before other threads get the lock.
+inline constexpr uint32_t longest_hold = 2 * 1024 * 1024;
 
 // A bulk ring that has not been used for this long gives its pages back.
 inline constexpr std::chrono::seconds idle_period{1};
+
+// A slot that has not been started in about the time of a direct copy is taken back.
+constexpr std::chrono::nanoseconds patience(uint32_t length) {
+  return std::chrono::nanoseconds{1500 + length / 4};
+}
+// A post waits no longer for a target that has started on a slot, and so may have lost its processor.
+constexpr std::chrono::nanoseconds longest_stay(uint32_t length) { return 16 * patience(length); }
+
+// For how many polls after a post the target's count is left unread: as a rule, and when the target has been
+// answering, so that the count is likely to ride in. Neither holds with this many slots outstanding.
+inline constexpr uint32_t unhurried_polls = 1;
+inline constexpr uint32_t polls_for_an_answer = 24;
+inline constexpr uint32_t most_unhurried_slots = 32;
 
 inline constexpr uint32_t poll_batch = 32;
 inline constexpr uint32_t slots_prefetched = 4;

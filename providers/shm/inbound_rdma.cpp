@@ -1,0 +1,114 @@
+// What the target does to its own memory on the initiator's behalf.
+#include "providers/shm/inbound.h"
+
+namespace dapple::shm {
+
+Inbound::Served Inbound::serve_ticketed(Slot& slot, Header header) noexcept {
+  if (const Tickets::Claim claim = tickets_.claim(); claim != Tickets::Claim::granted) [[unlikely]]
+    return serve_unclaimed(claim);
+  tickets_.advance();
+  if (source().attendance() != Attendance::polling) [[unlikely]]
+    lane_.channel.rescues.fetch_add(1, std::memory_order_relaxed);
+  if (header.kind == Kind::small_write) [[likely]]
+    return serve_small_write(slot.write, header.length);
+  return header.kind == Kind::share ? serve_share(slot.body.share) : serve_fragment(slot, header);
+}
+
+[[gnu::noinline]] Inbound::Served Inbound::serve_unclaimed(Tickets::Claim claim) noexcept {
+  if (claim == Tickets::Claim::being_copied) return Served::not_yet;
+  if (claim == Tickets::Claim::unreachable) return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
+  if (claim != Tickets::Claim::done_by_initiator) return corrupt("an impossible ticket");
+  tickets_.advance();
+  rdma_offset_ = 0;
+  return Served::slot;
+}
+
+inline Inbound::Served Inbound::serve_small_write(const SmallWrite& write, uint32_t length) noexcept {
+  if (length > small_write_size) [[unlikely]]
+    return corrupt("a malformed small write");
+  const uint64_t address = write.address;
+  const uint32_t key = write.key;
+  compiler_fence();  // Each is read once.
+  std::unique_lock<std::mutex> pin;
+  const Granted range = keys_.check_and_pin(own_, key, address, length, remote_write, pin);
+  if (!range || !passes(probe_for(length), range, length, true)) [[unlikely]]
+    return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
+  copy_payload(at_address(range.address), write.payload.data(), length);
+  return Served::slot;
+}
+
+Inbound::Served Inbound::serve_rdma(const Fragment& fragment, std::byte* data, Header header) noexcept {
+  const bool last = fragment.offset + fragment.length == fragment.total;
+  if (fragment.op == Op::write_immediate) {
+    if (const Served found = find_receive(); found != Served::slot) return found;
+  }
+
+  const uint32_t right = remote_right(fragment.op);
+  if (fragment.total != 0) {
+    std::unique_lock<std::mutex> pin;
+    const Granted range =
+        keys_.check_and_pin(own_, fragment.key, fragment.remote_address, fragment.total, right, pin);
+    const bool probed =
+        fragment.offset != 0 && (header.kind != Kind::rdma_fragment || fragment.offset == rdma_offset_);
+    const Probe probe = probed                  ? Probe::never
+                        : right == remote_write ? probe_for(fragment.total)
+                                                : Probe::always;
+    if (!range || fragment.unreachable != 0 || !passes(probe, range, fragment.total, right != remote_read)) {
+      return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
+    }
+    Buffers memory;
+    memory.assign(range.address, fragment.total);
+    if (right == remote_read) {
+      memory.gather(fragment.offset, fragment.length, data, fragment.in_steps != 0);
+    } else if (right == remote_write) {
+      memory.scatter(fragment.offset, fragment.length, data, last, fragment.in_steps != 0);
+    } else {
+      std::byte* word = at_address(range.address + fragment.offset);
+      if (fragment.length != sizeof(uint64_t) || address_of(word) % sizeof(uint64_t) != 0) {
+        return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
+      }
+      const uint64_t old_value =
+          apply_atomic(word, fragment.op == Op::fetch_add, fragment.value, fragment.compare);
+      std::memcpy(data, &old_value, sizeof old_value);
+    }
+  }
+  if (last && fragment.op == Op::write_immediate) {
+    finish_receive(
+        {Op::write_immediate, header.solicited != 0, fragment.total, static_cast<uint32_t>(fragment.value)});
+  }
+  return Served::slot;
+}
+
+// It declines whatever is wrong. The initiator then finds that out by its own way.
+[[gnu::noinline]] Inbound::Served Inbound::serve_share(Share& shared) noexcept {
+  const Share share = shared;
+  compiler_fence();  // From here on, only the copy is read.
+  if (share.from >= share.to || share.to - share.from > tuning::longest_hold ||
+      (share.op != Op::send && share.op != Op::write && share.op != Op::read)) {
+    return corrupt("a malformed share");
+  }
+
+  Buffers own;
+  std::unique_lock<std::mutex> pin;
+  if (share.op == Op::send) {
+    if (shared_ != nullptr || queue_.outstanding() == 0 || share.to > queue_.oldest().length ||
+        !own.resolve(receive_scope_, queue_.oldest(), share.to, Probe::never)) {
+      return Served::slot;
+    }
+  } else {
+    const Granted range = keys_.check_and_pin(own_, share.target_key, share.target_address, share.to,
+                                              remote_right(share.op), pin);
+    if (!range) return Served::slot;
+    own.assign(range.address, share.to);
+  }
+
+  const Granted theirs =
+      check_key(theirs_, share.initiator_key, share.initiator_address, share.to, local_right(share.op));
+  if (!theirs || !peer_->allows_direct_copy()) return Served::slot;
+  const RemoteMemory::Transfer part{theirs, own, share.from, share.to};
+  const RemoteMemory::Outcome outcome = share.op == Op::read ? remote_.write(part) : remote_.read(part);
+  shared.copied = outcome == RemoteMemory::Outcome::done ? 1 : 0;
+  return Served::slot;
+}
+
+}  // namespace dapple::shm
