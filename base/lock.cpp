@@ -57,6 +57,13 @@ bool Lock::find_seat() noexcept {
   }
 }
 
+// The lock of a dead handle may be zeroed at any moment, so the count must not wrap.
+void Lock::stop_being_impatient() noexcept {
+  uint16_t count = impatient_.load(std::memory_order_relaxed);
+  while (count != 0 && !impatient_.compare_exchange_weak(count, count - 1, std::memory_order_relaxed)) {
+  }
+}
+
 [[gnu::noinline]] void Lock::wait_for_flag() noexcept {
   unsigned refusals = 0;
   for (Backoff backoff;; backoff.wait()) {
@@ -66,7 +73,7 @@ bool Lock::find_seat() noexcept {
     }
     if (refusals < patience && ++refusals == patience) impatient_.fetch_add(1, std::memory_order_relaxed);
   }
-  if (refusals == patience) impatient_.fetch_sub(1, std::memory_order_relaxed);
+  if (refusals == patience) stop_being_impatient();
 }
 
 [[gnu::noinline]] void Lock::revoke_bias(const Seat& usual) noexcept {
@@ -77,7 +84,7 @@ bool Lock::find_seat() noexcept {
     return held.load(std::memory_order_acquire) == this;
   };
   for (Backoff backoff; std::ranges::any_of(usual.held, holds_this);) backoff.wait();
-  impatient_.fetch_sub(1, std::memory_order_relaxed);
+  stop_being_impatient();
 }
 
 }  // namespace dapple

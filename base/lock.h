@@ -16,17 +16,30 @@ namespace dapple {
 // a while goes before those that come later. All zeroes is the unlocked state.
 class Lock {
  public:
-  void lock() noexcept {
-    if (!enter_by_bias()) [[unlikely]]
+  [[gnu::always_inline]] void lock() noexcept {
+    Seat* const seat = own_seat_;
+    auto& [outer, inner] = seat->held;
+    if (!enter(seat, outer) && !enter(seat, inner)) [[unlikely]]
       take_flag();
   }
 
-  void unlock() noexcept {
-    for (std::atomic<Lock*>& held : own_seat_->held) {
-      if (held.load(std::memory_order_relaxed) == this) [[likely]]
-        return held.store(nullptr, std::memory_order_release);
-    }
+  [[gnu::always_inline]] void unlock() noexcept {
+    auto& [outer, inner] = own_seat_->held;
+    if (outer.load(std::memory_order_relaxed) == this) [[likely]]
+      return outer.store(nullptr, std::memory_order_release);
+    if (inner.load(std::memory_order_relaxed) == this) [[likely]]
+      return inner.store(nullptr, std::memory_order_release);
     flag_.store(false, std::memory_order_release);
+  }
+
+  // For a path that makes no call and has a general one to fall back on, in a thread that holds no lock.
+  // Either way of unlocking may follow.
+  [[gnu::always_inline, nodiscard]] bool try_lock_by_bias() noexcept {
+    Seat* const seat = own_seat_;
+    return enter(seat, seat->held[0]);
+  }
+  [[gnu::always_inline]] static void unlock_by_bias() noexcept {
+    own_seat_->held[0].store(nullptr, std::memory_order_release);
   }
 
   // Whether another thread has been kept waiting. The holder should then cut long work short.
@@ -43,25 +56,22 @@ class Lock {
     std::atomic<bool> taken;
   };
 
-  [[nodiscard]] bool enter_by_bias() noexcept {
-    Seat* const seat = own_seat_;
-    if (usual_.load(std::memory_order_relaxed) != seat) [[unlikely]]
+  [[gnu::always_inline]] bool enter(const Seat* seat, std::atomic<Lock*>& held) noexcept {
+    if (usual_.load(std::memory_order_relaxed) != seat || held.load(std::memory_order_relaxed) != nullptr)
+        [[unlikely]] {
       return false;
-    for (std::atomic<Lock*>& held : seat->held) {
-      if (held.load(std::memory_order_relaxed) != nullptr) [[unlikely]]
-        continue;
-      held.store(this, std::memory_order_relaxed);
-      compiler_fence();  // Pairs with the remote fence in revoke_bias.
-      if (usual_.load(std::memory_order_acquire) == seat) [[likely]]
-        return true;
-      held.store(nullptr, std::memory_order_release);
-      break;
     }
+    held.store(this, std::memory_order_relaxed);
+    compiler_fence();  // Pairs with the remote fence in revoke_bias.
+    if (usual_.load(std::memory_order_acquire) == seat) [[likely]]
+      return true;
+    held.store(nullptr, std::memory_order_release);
     return false;
   }
 
   DAPPLE_EXPORT void take_flag() noexcept;
   void wait_for_flag() noexcept;
+  void stop_being_impatient() noexcept;
   void revoke_bias(const Seat& usual) noexcept;
   static bool find_seat() noexcept;
 

@@ -83,10 +83,16 @@ inline void store_tail(std::byte* to, const std::byte* from, size_t length) noex
 __attribute__((no_sanitize("thread"))) inline void copy_short(std::byte* to, const std::byte* from,
                                                               size_t length) noexcept {
   using Word [[gnu::aligned(1), gnu::may_alias]] = uint64_t;
+  using HalfWord [[gnu::aligned(1), gnu::may_alias]] = uint32_t;
   size_t done = 0;
   for (; length - done >= sizeof(Word); done += sizeof(Word)) {
     order_fence();
     *reinterpret_cast<volatile Word*>(to + done) = *reinterpret_cast<const Word*>(from + done);
+  }
+  if (length - done >= sizeof(HalfWord)) {
+    order_fence();
+    *reinterpret_cast<volatile HalfWord*>(to + done) = *reinterpret_cast<const HalfWord*>(from + done);
+    done += sizeof(HalfWord);
   }
   for (; done != length; ++done) {
     order_fence();

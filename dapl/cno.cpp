@@ -109,16 +109,16 @@ void Cno::give_back(const Evds& evds) noexcept {
   }
 }
 
-void Cno::poll_busy_evds() noexcept {
+void Cno::poll_busy_evds(bool borrowing) noexcept {
   for (size_t index = 0; index < busy_evds_.size(); ++index) {
     DAT_EVD_HANDLE handle = busy_evds_[index];
     const Unlocked unlocked{*this, false};
-    if (const Locked<Evd> evd{handle}; evd) evd->poll_for(*this);
+    if (const Locked<Evd> evd{handle}; evd) evd->poll_for(*this, borrowing);
   }
 }
 
 DAT_EVD_HANDLE Cno::look() noexcept {
-  poll_busy_evds();
+  poll_busy_evds(true);
   return consume();
 }
 
@@ -135,11 +135,12 @@ void Cno::sleep(const CancellationSettings& caller, Clock::time_point deadline) 
 DAT_RETURN Cno::wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
   const uint32_t releases = releases_;
   const auto done = [&] { return triggered_ || releases != releases_; };
-  if (timeout == 0) poll_busy_evds();
+  // Borrowing pays only before a spin, but what has been borrowed must be looked at.
+  if (!done()) poll_busy_evds(timeout == 0);
   if (!done() && timeout != 0) {
     const Clock::time_point start = Clock::now();
     const Clock::time_point deadline = deadline_after(timeout, start);
-    if (!busy_evds_.empty()) spin_policy_.spin(start, deadline, done, [&] { poll_busy_evds(); });
+    if (!busy_evds_.empty()) spin_policy_.spin(start, deadline, done, [&] { poll_busy_evds(true); });
     while (!done() && Clock::now() < deadline) sleep(caller, deadline);
   }
   evd = DAT_HANDLE_NULL;

@@ -49,7 +49,7 @@ class Cno final : public Object {
 
   [[nodiscard]] bool is_seen_only_by_calls() const noexcept { return !descriptor_ && agent_.empty(); }
   DAT_EVD_HANDLE consume() noexcept;
-  void poll_busy_evds() noexcept;
+  void poll_busy_evds(bool borrowing) noexcept;
   void sleep(const CancellationSettings& caller, Clock::time_point deadline);
   void release_everyone() noexcept;
   void wake(int threads) noexcept;

@@ -147,7 +147,7 @@ class Ep final : public Object, public LinkOwner {
 // The data path's way to an endpoint: one of its queues, under that queue's lock.
 class LockedQueue {
  public:
-  [[gnu::always_inline]] LockedQueue(DAT_EP_HANDLE handle, Side side) noexcept {
+  LockedQueue(DAT_EP_HANDLE handle, Side side) noexcept {
     const Cell* cell = cell_at(handle);
     if (cell == nullptr) [[unlikely]]
       return;
@@ -164,7 +164,7 @@ class LockedQueue {
   }
   LockedQueue(const LockedQueue&) = delete;
   LockedQueue& operator=(const LockedQueue&) = delete;
-  [[gnu::always_inline]] ~LockedQueue() {
+  ~LockedQueue() {
     if (lock_ != nullptr) lock_->unlock();
   }
 
@@ -175,6 +175,36 @@ class LockedQueue {
  private:
   Lock* lock_ = nullptr;
   Ep* ep_ = nullptr;
+  Queue* queue_ = nullptr;
+};
+
+// The same without a call or a wait: it is false unless the lock is biased to this thread.
+class BiasedQueue {
+ public:
+  [[gnu::always_inline]] BiasedQueue(DAT_EP_HANDLE handle, Side side) noexcept {
+    const Cell* cell = cell_at(handle);
+    if (cell == nullptr) [[unlikely]]
+      return;
+    Lock* lock = cell->queue_lock[side].load(std::memory_order_acquire);
+    if (lock == nullptr || !lock->try_lock_by_bias()) [[unlikely]]
+      return;
+    if (cell->queue_lock[side].load(std::memory_order_relaxed) != lock) [[unlikely]] {
+      Lock::unlock_by_bias();
+      return;
+    }
+    queue_ = &static_cast<Ep*>(cell->object.load(std::memory_order_relaxed))->queue(side);
+    if (queue_ == nullptr) __builtin_unreachable();
+  }
+  BiasedQueue(const BiasedQueue&) = delete;
+  BiasedQueue& operator=(const BiasedQueue&) = delete;
+  [[gnu::always_inline]] ~BiasedQueue() {
+    if (queue_ != nullptr) Lock::unlock_by_bias();
+  }
+
+  explicit operator bool() const noexcept { return queue_ != nullptr; }
+  Queue* operator->() const noexcept { return queue_; }
+
+ private:
   Queue* queue_ = nullptr;
 };
 

@@ -84,8 +84,8 @@ DAT_RETURN resolve_sink(Ep& ep, const DAT_RMR_TRIPLET& sink, Segment& segment) n
 }
 
 // Most posts are of one segment, to a connection with room. For anything else this returns false, having
-// changed nothing.
-template <Op op>
+// changed nothing. The entry points try it under the lock's bias, which needs no call, and then without.
+template <Op op, class HeldQueue>
 [[gnu::always_inline]] inline bool post_simply(DAT_EP_HANDLE handle, DAT_COUNT count, const Segment* segments,
                                                DAT_DTO_COOKIE cookie, uint32_t flags,
                                                const DAT_RMR_TRIPLET* remote = nullptr) noexcept {
@@ -93,7 +93,7 @@ template <Op op>
       (op == Op::write && remote == nullptr)) [[unlikely]] {
     return false;
   }
-  const LockedQueue queue{handle, op == Op::receive ? receive_side : request_side};
+  const HeldQueue queue{handle, op == Op::receive ? receive_side : request_side};
   if (!queue || !queue->admits_easily()) [[unlikely]]
     return false;
   const Segment segment = read_segment(*segments);
@@ -117,6 +117,7 @@ template <Op op>
 template <Op op>
 [[gnu::noinline]] DAT_RETURN post_message(DAT_EP_HANDLE ep, DAT_COUNT count, const Segment* segments,
                                           DAT_DTO_COOKIE cookie, uint32_t flags) noexcept {
+  if (post_simply<op, LockedQueue>(ep, count, segments, cookie, flags)) return DAT_SUCCESS;
   return post({ep, op == Op::receive ? receive_side : request_side},
               {op, count, segments, cookie, flags, 2, 5}, nothing_more);
 }
@@ -124,6 +125,7 @@ template <Op op>
 [[gnu::noinline]] DAT_RETURN post_write(DAT_EP_HANDLE ep, DAT_COUNT count, const Segment* segments,
                                         DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
                                         uint32_t flags) noexcept {
+  if (post_simply<Op::write, LockedQueue>(ep, count, segments, cookie, flags, remote)) return DAT_SUCCESS;
   return post({ep, request_side}, {Op::write, count, segments, cookie, flags, 2, 6},
               [&](Work& work) { return aim(work, remote, 5); });
 }
@@ -132,20 +134,20 @@ template <Op op>
 
 DAT_RETURN api::ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
                              DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
-  if (post_simply<Op::send>(ep, count, segments, cookie, flags)) return DAT_SUCCESS;
+  if (post_simply<Op::send, BiasedQueue>(ep, count, segments, cookie, flags)) return DAT_SUCCESS;
   return post_message<Op::send>(ep, count, segments, cookie, flags);
 }
 
 DAT_RETURN api::ep_post_recv(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
                              DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
-  if (post_simply<Op::receive>(ep, count, segments, cookie, flags)) return DAT_SUCCESS;
+  if (post_simply<Op::receive, BiasedQueue>(ep, count, segments, cookie, flags)) return DAT_SUCCESS;
   return post_message<Op::receive>(ep, count, segments, cookie, flags);
 }
 
 DAT_RETURN api::ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
                                    DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
                                    DAT_COMPLETION_FLAGS flags) {
-  if (post_simply<Op::write>(ep, count, segments, cookie, flags, remote)) return DAT_SUCCESS;
+  if (post_simply<Op::write, BiasedQueue>(ep, count, segments, cookie, flags, remote)) return DAT_SUCCESS;
   return post_write(ep, count, segments, cookie, remote, flags);
 }
 

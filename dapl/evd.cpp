@@ -99,8 +99,15 @@ DAT_RETURN Evd::post_software_event(void* pointer) noexcept {
 
 // ---- Taking events ----
 
-// The slot is not reused while the lock is held.
 void Evd::take(DAT_EVENT& event) noexcept {
+  const Event& stored = ring_[0];
+  take_completion(event);
+  if (stored.number != DAT_DTO_COMPLETION_EVENT) [[unlikely]]
+    complete(stored, event);
+}
+
+// Of any other event, this takes only the beginning. The slot is not reused while the lock is held.
+inline void Evd::take_completion(DAT_EVENT& event) noexcept {
   const Event& stored = ring_[0];
   ring_.pop();
   event.event_number = static_cast<DAT_EVENT_NUMBER>(stored.number);
@@ -114,8 +121,6 @@ void Evd::take(DAT_EVENT& event) noexcept {
     std::memcpy(to + index * sizeof word, &word, sizeof word);
   }
   IdlePolling::worked();
-  if (stored.number != DAT_DTO_COMPLETION_EVENT) [[unlikely]]
-    complete(stored, event);
 }
 
 [[gnu::noinline]] void Evd::complete(const Event& stored, DAT_EVENT& event) const noexcept {
@@ -134,6 +139,13 @@ void Evd::take(DAT_EVENT& event) noexcept {
       find_cell(connection.ep_handle, DAT_HANDLE_TYPE_EP) == nullptr) {
     connection = {connection.ep_handle, 0, nullptr};
   }
+}
+
+inline bool Evd::dequeue_waiting_completion(DAT_EVENT& event) noexcept {
+  if (ring_.size() == 0 || has_waiter() || ring_[0].number != DAT_DTO_COMPLETION_EVENT) return false;
+  ++counters_.dequeued;
+  take_completion(event);
+  return true;
 }
 
 DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
@@ -216,10 +228,11 @@ void Evd::update_listeners() noexcept {
   source_->drain();
 }
 
-void Evd::poll_for(const Cno& cno) noexcept {
+void Evd::poll_for(const Cno& cno, bool lending) noexcept {
   if (cno_.get() != &cno || has_waiter()) return;
   if (!lent_) [[unlikely]] {
-    lent_ = cno.borrows(handle());
+    if (!lending || !cno.borrows(handle())) return;
+    lent_ = true;
     update_listeners();
   }
   source_->poll();
@@ -364,18 +377,38 @@ DAT_RETURN api::evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT* event) {
   return evd->post_software_event(event->event_data.software_event_data.pointer);
 }
 
-[[gnu::flatten]] DAT_RETURN api::evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
-  DAT_RETURN result = DAT_SUCCESS;
-  {
-    const Locked<Evd> evd{handle};
-    if (!evd) [[unlikely]]
-      return invalid_handle(Evd::role);
-    if (event == nullptr) [[unlikely]]
-      return invalid_argument(2);
-    result = evd->dequeue(*event);
-  }
+namespace {
+
+Evd& evd_in(const Cell& cell) { return *static_cast<Evd*>(cell.object.load(std::memory_order_relaxed)); }
+
+// Releases the lock.
+[[gnu::flatten, gnu::noinline]] DAT_RETURN dequeue_locked(Cell& cell, DAT_EVENT& event) noexcept {
+  const DAT_RETURN result = holds(cell, Evd::type) ? evd_in(cell).dequeue(event) : invalid_handle(Evd::role);
+  cell.lock.unlock();
   if (result != DAT_SUCCESS) IdlePolling::found_nothing();
   return result;
+}
+
+[[gnu::noinline]] DAT_RETURN lock_and_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
+  Cell* cell = find_cell(handle, Evd::type);
+  if (cell == nullptr) return invalid_handle(Evd::role);
+  if (event == nullptr) return invalid_argument(2);
+  cell->lock.lock();
+  return dequeue_locked(*cell, *event);
+}
+
+}  // namespace
+
+// A completion that is waiting for the EVD's usual thread needs no stack frame. The cell of any other object,
+// dead or alive, may be locked too.
+[[gnu::flatten]] DAT_RETURN api::evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
+  Cell* cell = cell_at(handle);
+  if (cell == nullptr || event == nullptr || !cell->lock.try_lock_by_bias()) [[unlikely]]
+    return lock_and_dequeue(handle, event);
+  if (!holds(*cell, Evd::type) || !evd_in(*cell).dequeue_waiting_completion(*event))
+    return dequeue_locked(*cell, *event);
+  Lock::unlock_by_bias();
+  return DAT_SUCCESS;
 }
 
 }  // namespace dapple

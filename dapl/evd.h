@@ -47,11 +47,14 @@ class Evd final : public Object {
   void push_connection_event(const Event& event) noexcept;
 
   DAT_RETURN dequeue(DAT_EVENT& event) noexcept;
+  // The commonest case of that, which makes no call. Defined beside its caller.
+  inline bool dequeue_waiting_completion(DAT_EVENT& event) noexcept;
   // Releases the lock while it spins or sleeps.
   DAT_RETURN wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                   DAT_EVENT& event, DAT_COUNT& left);
-  // A call on the CNO polls the source in place of the progress thread, from now until `stop_lending`.
-  void poll_for(const Cno& cno) noexcept;
+  // A call on the CNO polls the source in place of the progress thread, from the first that is `lending`
+  // until `stop_lending`.
+  void poll_for(const Cno& cno, bool lending) noexcept;
   void stop_lending() noexcept;
   DAT_RETURN post_software_event(void* pointer) noexcept;
   // Successful or failed receives of that endpoint that have not been dequeued.
@@ -83,6 +86,7 @@ class Evd final : public Object {
   Event& slot_after_growing() noexcept;
   void notify() noexcept;
   void take(DAT_EVENT& event) noexcept;
+  inline void take_completion(DAT_EVENT& event) noexcept;
   inline bool poll_source(DAT_EVENT& event) noexcept;
   void complete(const Event& stored, DAT_EVENT& event) const noexcept;
   void set_capacity(uint32_t capacity) noexcept;

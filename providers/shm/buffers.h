@@ -49,6 +49,18 @@ inline void copy_bulk(std::byte* to, const std::byte* from, size_t length, bool 
     copy_bytes(to + done, from + done, std::min(step, length - done));
 }
 
+// Into a slot. The peer is polling the first line, so the end goes first.
+__attribute__((no_sanitize("thread"))) inline void fill_payload(std::byte* to, const std::byte* from,
+                                                                size_t length) noexcept {
+  using Word [[gnu::aligned(1), gnu::may_alias]] = uint64_t;
+  if (length < sizeof(Word)) return copy_short(to, from, length);
+  for (size_t end = length; end > sizeof(Word); end -= sizeof(Word)) {
+    const size_t start = end - sizeof(Word);
+    *reinterpret_cast<volatile Word*>(to + start) = *reinterpret_cast<const Word*>(from + start);
+  }
+  *reinterpret_cast<volatile Word*>(to) = *reinterpret_cast<const Word*>(from);
+}
+
 // Clients poll the last word, which must not be seen in part.
 inline void copy_payload(std::byte* to, const std::byte* from, size_t length) noexcept {
   if ((address_of(to) | length) % tail_size == 0) [[likely]]

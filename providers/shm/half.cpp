@@ -15,9 +15,9 @@ constinit const std::atomic<uint64_t> blank_header{0};
 Half::Half(ShmSource& source, std::atomic<uint32_t>& interest, Need need)
     : source_{source},
       interest_{interest},
-      lookout_{&blank_header, this, 1},
       index_{source.attach(*this)},
-      need_{need} {
+      need_{need},
+      cold_lookout_{&blank_header, &blank_header, this, 1} {
   publish();
 }
 
@@ -45,7 +45,7 @@ bool Half::republish() noexcept {
 
 void Half::set_need(Need need) noexcept {
   need_ = need;
-  look_out_for(blank_header, need == Need::nothing ? 1 : 0);
+  lookout_->serial = need == Need::nothing ? 1 : 0;
   if (need != Need::nothing) source_.warm(*this);
   if (streaming_ && may_go_untold()) [[likely]]
     return;

@@ -48,11 +48,11 @@ class Half : public Interface {
            (hot_ && need_ == Need::completions && source_.attendance() == Attendance::absent);
   }
   // Polls pass this half by until that header has that serial number.
-  void look_out_for(const std::atomic<uint64_t>& header, uint8_t serial) noexcept {
-    lookout_.header = &header;
-    lookout_.serial = serial;
-    if (place_ != unlisted) [[likely]]
-      source_.lookout(place_) = {&header, this, serial};
+  void look_out_for(const std::atomic<uint64_t>& header, uint8_t serial, const void* also) noexcept {
+    Lookout& lookout = *lookout_;
+    lookout.header = &header;
+    lookout.also = also;
+    lookout.serial = serial;
   }
 
   void set_sender(uint32_t sender) noexcept { sender_ = sender; }
@@ -67,8 +67,8 @@ class Half : public Interface {
 
  private:
   friend ShmSource;
-  static constexpr uint32_t unlisted = UINT32_MAX;
 
+  [[nodiscard]] bool is_listed() const noexcept { return lookout_ != &cold_lookout_; }
   void start_streaming() noexcept;
   // After a change that may concern the peer. Returns whether the fence that follows must be a remote one.
   [[nodiscard]] bool republish() noexcept;
@@ -76,9 +76,8 @@ class Half : public Interface {
 
   ShmSource& source_;
   std::atomic<uint32_t>& interest_;
-  Lookout lookout_;
+  Lookout* lookout_ = &cold_lookout_;  // Or one of the source's.
   uint32_t index_;
-  uint32_t place_ = unlisted;  // Among the source's lookouts.
   uint32_t sender_ = 0;
   uint32_t last_active_ = 0;  // In the source's passes.
   uint32_t streaming_price_ = 1024;
@@ -88,6 +87,7 @@ class Half : public Interface {
   bool streaming_ = false;
   bool may_stream_ = false;
   bool closed_ = false;
+  Lookout cold_lookout_;
 };
 
 }  // namespace dapple::shm

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/log.h"
+#include "providers/shm/outbound.h"
 #include "providers/shm/shared_receives.h"
 #include "providers/shm/tuning.h"
 
@@ -37,9 +38,13 @@ Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyT
       keys_{keys},
       remote_{lane.channel.share_access, opposite.target_interest} {
   if (shared_ != nullptr) receive_scope_.zone = shared_->zone();
-  look_out_for(lane_.slot(0).header, 1);
+  look_out_for(lane_.slot(0).header, 1, &lane_.slot(0));
   lane_.channel.credit.store(0);  // An accept that failed may have left another endpoint's.
   publish_waiting();
+}
+
+void Inbound::pair_with(Outbound& outbound) noexcept {
+  if (&outbound.source() == &source()) twin_ = &outbound;
 }
 
 void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
@@ -106,73 +111,118 @@ inline bool Inbound::has_slot(Header& header) const noexcept {
   return header.serial == static_cast<uint8_t>(consumed_ + 1) && serving_;
 }
 
-// A lone message goes to the consumer at once. In a run, the sender is told of a whole batch together, as it
-// may be reading that line.
+// A lone send goes to the consumer at once. In a run, the sender is told of a whole batch together, as it may
+// be reading that line.
 [[gnu::flatten]] Half::Found Inbound::poll() noexcept {
-  return serve(tuning::poll_batch, is_in_a_run() ? tuning::poll_batch : 1);
-}
-
-[[gnu::flatten]] bool Inbound::drain() noexcept { return serve(slot_count, UINT32_MAX) != Found::nothing; }
-
-inline Half::Found Inbound::serve(uint32_t most_slots, uint32_t most_receives) noexcept {
-  const uint32_t first_slot = consumed_;
-  const uint32_t first_receive = receives_used_;
   Header header{};
-  while (consumed_ - first_slot < most_slots && receives_used_ - first_receive < most_receives &&
-         has_slot(header)) {
-    if (takes_turn(header.kind) && !source().turns().is_next(sender(), header.tag)) [[unlikely]] {
-      // The next poll goes to the next link, which is likely to have the turn.
-      if (most_slots != slot_count && receives_used_ != first_receive) break;
-      serve_earlier_turns(header.tag);
-    }
-    if (!serve_slot(header)) break;
-    if (header.kind == Kind::share && most_slots != slot_count) [[unlikely]]
-      break;
-  }
-  if (consumed_ == first_slot) return Found::nothing;
-  acknowledge();
-  if (receives_used_ != first_receive) return Found::receive;
-  // No event ends a poll after a write, so it looks at the next slot. Let that not be a cache miss.
-  if (consumed_ - first_slot == 1) __builtin_prefetch(&lane_.slot(consumed_ + 1));
-  return Found::work;
+  if (!has_slot(header)) [[unlikely]]
+    return Found::nothing;
+  const uint32_t most_receives = is_in_a_run() ? tuning::poll_batch : 1;
+  if (is_ready(Kind::small_send, header))
+    return serve_run<Kind::small_send>(header, most_receives) ? Found::receive : Found::nothing;
+  if (!is_ready(Kind::small_write, header)) return serve(tuning::poll_batch, most_receives);
+
+  // No event ends the poll, so it must look at the next slot. The prefetch keeps that from being a miss.
+  if (!serve_run<Kind::small_write>(header, tuning::poll_batch)) return Found::nothing;
+  __builtin_prefetch(&lane_.slot(consumed_ + 1));
+  return has_slot(header) ? std::max(serve(tuning::poll_batch, most_receives), Found::work) : Found::work;
 }
 
-// Whatever its turn.
-inline bool Inbound::serve_slot(Header header) noexcept {
-  Slot& slot = lane_.slot(consumed_);
-  if (header.kind != Kind::small_write)
-    given_credit_->store(slot.body.credit.load(std::memory_order_relaxed), std::memory_order_release);
-  if (!takes_turn(header.kind)) riders_.their_consumed.store(header.tag, std::memory_order_release);
+inline bool Inbound::is_ready(Kind kind, Header header) const noexcept {
+  return header.kind == kind && (!takes_turn(kind) || source().turns().is_next(sender(), header.tag));
+}
 
-  const Served served = header.kind == Kind::small_send ? serve_small_send(slot, header)
-                        : has_ticket(header.kind)       ? serve_ticketed(slot, header)
-                                                        : serve_in_general(slot, header);
-  if (served != Served::slot) [[unlikely]]
-    return false;
-  ++consumed_;
-  if (takes_turn(header.kind)) source().turns().served(sender(), header.tag);
-  count_exchange();
-  // The initiator may be waiting for this part of the bulk ring.
-  if (header.kind == Kind::fragment || header.kind == Kind::rdma_fragment) [[unlikely]]
-    acknowledge();
+// What `serve` does, for a compiler that knows the kind.
+template <Kind kind>
+[[gnu::flatten, gnu::noinline]] bool Inbound::serve_run(Header header, uint32_t most) noexcept {
+  const uint32_t first = consumed_;
+  uint32_t length = 0;
+  do {
+    length = header.length;
+    if (!serve_slot(kind, header)) break;
+  } while (--most != 0 && has_slot(header) && is_ready(kind, header));
+  if (consumed_ == first) return false;
+  acknowledge(kind, length);
   return true;
 }
 
-[[gnu::noinline]] Inbound::Served Inbound::serve_in_general(Slot& slot, Header header) noexcept {
-  switch (header.kind) {
-    case Kind::fragment: return serve_fragment(slot, header);
-    case Kind::placement: return serve_placement(slot, header);
+// A write that the initiator could have taken back is left to its judgement of this side: see TargetRecord.
+bool Inbound::drain() noexcept {
+  const Found found = serve(slot_count, UINT32_MAX);
+  return found == Found::receive || (found == Found::work && !peer_->allows_direct_copy());
+}
+
+[[gnu::flatten, gnu::noinline]] Half::Found Inbound::serve(uint32_t most_slots,
+                                                           uint32_t most_receives) noexcept {
+  const bool polling = most_slots != slot_count;
+  const uint32_t first_slot = consumed_;
+  const uint32_t first_receive = receives_used_;
+  Header last{};
+  for (Header header{}; consumed_ - first_slot < most_slots &&
+                        receives_used_ - first_receive < most_receives && has_slot(header);) {
+    if (takes_turn(header.kind) && !source().turns().is_next(sender(), header.tag)) [[unlikely]] {
+      // The next poll goes to the next link, which is likely to have the turn.
+      if (polling && receives_used_ != first_receive) break;
+      serve_earlier_turns(header.tag);
+    }
+    if (!serve_slot(header.kind, header)) break;
+    last = header;
+    if (header.kind == Kind::share && polling) [[unlikely]]
+      break;
+    // The initiator may be waiting for this part of the bulk ring.
+    if (is_in_bulk(header.kind)) [[unlikely]]
+      tell_consumed();
+  }
+  if (consumed_ == first_slot) return Found::nothing;
+  acknowledge(last.kind, last.length);
+  return receives_used_ != first_receive ? Found::receive : Found::work;
+}
+
+// Whatever its turn.
+inline bool Inbound::serve_slot(Kind kind, Header header) noexcept {
+  Slot& slot = lane_.slot(consumed_);
+  if (kind != Kind::small_write)
+    given_credit_->store(slot.body.credit.load(std::memory_order_relaxed), std::memory_order_release);
+  if (!takes_turn(kind)) riders_.their_consumed.store(header.tag, std::memory_order_release);
+  // As on an adapter, a request completes before the answer to it arrives.
+  if (twin_ != nullptr && twin_->has_work_with_target()) twin_->collect(!takes_turn(kind));
+
+  const bool solicited = header.solicited != 0;
+  const Served served = kind == Kind::small_send ? serve_small_send(slot, header.length, solicited)
+                        : has_ticket(kind)       ? serve_ticketed(slot, kind, header.length)
+                                                 : serve_in_general(slot, kind, solicited);
+  if (served != Served::slot) [[unlikely]]
+    return false;
+  ++consumed_;
+  if (takes_turn(kind)) source().turns().served(sender(), header.tag);
+  return true;
+}
+
+[[gnu::noinline]] Inbound::Served Inbound::serve_in_general(Slot& slot, Kind kind, bool solicited) noexcept {
+  switch (kind) {
+    case Kind::fragment: return serve_fragment(slot, kind, solicited);
+    case Kind::placement: return serve_placement(slot, solicited);
     case Kind::ping: return Served::slot;
     default: return corrupt("an unknown kind of message");
   }
 }
 
-inline void Inbound::acknowledge() noexcept {
-  lane_.channel.consumed.store(consumed_, std::memory_order_release);
-  riders_.own_consumed.store(consumed_, std::memory_order_release);
-  look_out_for(lane_.slot(consumed_).header, static_cast<uint8_t>(consumed_ + 1));
+inline void Inbound::tell_consumed() noexcept {
+  const uint32_t consumed = consumed_;
+  lane_.channel.consumed.store(consumed, std::memory_order_release);
+  riders_.own_consumed.store(consumed, std::memory_order_release);
   bell_.ring();
-  if (shared_ == nullptr && queue_.outstanding() != published() && serving_) publish_waiting();
+}
+
+// The next message is likely to go on where the last one did.
+inline void Inbound::acknowledge(Kind last_kind, uint32_t last_length) noexcept {
+  const Slot& next = lane_.slot(consumed_);
+  const void* rest = spills(last_kind, last_length) ? static_cast<const void*>(second_line(next)) : &next;
+  look_out_for(next.header, static_cast<uint8_t>(consumed_ + 1),
+               is_in_bulk(last_kind) && next_in_bulk_ != nullptr ? next_in_bulk_ : rest);
+  tell_consumed();
+  count_exchange();
+  if (queue_.outstanding() != published() && shared_ == nullptr && serving_) publish_waiting();
 }
 
 // Serves what the sender put in its other links before that turn, earliest first. A slot that takes no turn
@@ -206,9 +256,9 @@ inline void Inbound::acknowledge() noexcept {
       if (may_go || source().turns().is_next(sender(), header.tag)) break;
     }
     if (earliest == nullptr) return;
-    const bool served = earliest->serve_slot(first);
+    const bool served = earliest->serve_slot(first.kind, first);
     earliest->slots_to_search_ = served ? earliest->slots_to_search_ - 1 : 0;
-    if (served) earliest->acknowledge();
+    if (served) earliest->acknowledge(first.kind, first.length);
   }
 }
 
@@ -217,6 +267,10 @@ inline void Inbound::acknowledge() noexcept {
 Inbound::Served Inbound::find_receive() noexcept {
   if (queue_.outstanding() != 0) [[likely]]
     return Served::slot;
+  return claim_receive();
+}
+
+[[gnu::flatten, gnu::noinline]] Inbound::Served Inbound::claim_receive() noexcept {
   if (shared_ == nullptr) return corrupt("a message with no credit");
   if (queue_.claim_shared()) return Served::slot;
   shared_->note_starved();
@@ -229,48 +283,57 @@ void Inbound::finish_receive(Arrival arrival) noexcept {
 }
 
 // As a rule it fits the first segment of its receive. Otherwise it is served like a fragment.
-inline Inbound::Served Inbound::serve_small_send(const Slot& slot, Header header) noexcept {
-  if (header.length > small_send_size || message_offset_ != 0) [[unlikely]]
+inline Inbound::Served Inbound::serve_small_send(const Slot& slot, uint32_t length, bool solicited) noexcept {
+  if (length > small_send_size || message_offset_ != 0) [[unlikely]]
     return corrupt("a malformed small send");
   if (const Served found = find_receive(); found != Served::slot) [[unlikely]]
     return found;
   const Work& receive = queue_.oldest();
   const Segment& first = *receive.segments().data();
-  if (receive.segment_count != 0 && header.length <= first.segment_length) [[likely]] {
+  if (receive.segment_count != 0 && length <= first.segment_length) [[likely]] {
     const Granted buffer =
-        check_own_key(receive_scope_, first.lmr_context, first.virtual_address, header.length, local_write);
-    if (buffer && passes(probe_for(header.length), buffer, header.length, true)) [[likely]] {
-      copy_payload(at_address(buffer.address), slot.body.payload.data(), header.length);
-      finish_receive({Op::send, header.solicited != 0, header.length, 0});
+        check_own_key(receive_scope_, first.lmr_context, first.virtual_address, length, local_write);
+    if (buffer && passes(probe_for(length), buffer, length, true)) [[likely]] {
+      copy_payload(at_address(buffer.address), slot.body.payload.data(), length);
+      finish_receive({Op::send, solicited, length, 0});
       return Served::slot;
     }
   }
+  return serve_unusual_send(slot, length, solicited);
+}
+
+[[gnu::noinline]] Inbound::Served Inbound::serve_unusual_send(const Slot& slot, uint32_t length,
+                                                              bool solicited) noexcept {
   Fragment whole{};
-  whole.total = whole.length = header.length;
-  return serve_send(whole, slot.body.payload.data(), header);
+  whole.total = whole.length = length;
+  return serve_send(whole, slot.body.payload.data(), solicited);
 }
 
 // ---- Fragments ----
 
-[[gnu::noinline]] Inbound::Served Inbound::serve_fragment(const Slot& slot, Header header) noexcept {
+[[gnu::noinline]] Inbound::Served Inbound::serve_fragment(const Slot& slot, Kind kind,
+                                                          bool solicited) noexcept {
   const Fragment fragment = slot.body.fragment;
   compiler_fence();  // From here on, only the copy is read.
   const bool plain = fragment.op == Op::write || fragment.op == Op::read;
-  if ((!plain && fragment.offset != message_offset_) || plain != (header.kind == Kind::rdma_fragment) ||
+  if ((!plain && fragment.offset != message_offset_) || plain != (kind == Kind::rdma_fragment) ||
       !within(fragment.offset, fragment.length, fragment.total) ||
       !within(fragment.bulk_offset, fragment.length, bulk_size) || fragment.op > Op::compare_swap) {
     return corrupt("a malformed fragment");
   }
   std::byte* data = lane_.bulk + fragment.bulk_offset;
   const bool is_send = fragment.op == Op::send || fragment.op == Op::send_invalidate;
-  const Served served = is_send ? serve_send(fragment, data, header) : serve_rdma(fragment, data, header);
+  const Served served =
+      is_send ? serve_send(fragment, data, solicited) : serve_rdma(fragment, data, solicited);
   const uint32_t end = fragment.offset + fragment.length;
+  const uint32_t next_offset = (fragment.bulk_offset + bulk_room(fragment.length)) % bulk_size;
+  next_in_bulk_ = fragment.total <= tuning::largest_awaited ? lane_.bulk + next_offset : nullptr;
   if (served == Served::slot) (plain ? rdma_offset_ : message_offset_) = end == fragment.total ? 0 : end;
   return served;
 }
 
 [[gnu::noinline]] Inbound::Served Inbound::serve_send(const Fragment& fragment, const std::byte* data,
-                                                      Header header) noexcept {
+                                                      bool solicited) noexcept {
   if (const Served found = find_receive(); found != Served::slot) return found;
   const Work& receive = queue_.oldest();
   if (fragment.total > receive.length) return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
@@ -284,13 +347,13 @@ inline Inbound::Served Inbound::serve_small_send(const Slot& slot, Header header
     return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
   }
   buffers.scatter(fragment.offset, fragment.length, data, last, fragment.in_steps != 0);
-  if (last) finish_receive({fragment.op, header.solicited != 0, fragment.total, fragment.key});
+  if (last) finish_receive({fragment.op, solicited, fragment.total, fragment.key});
   return Served::slot;
 }
 
 // ---- Placements ----
 
-Inbound::Served Inbound::serve_placement(const Slot& slot, Header header) noexcept {
+Inbound::Served Inbound::serve_placement(const Slot& slot, bool solicited) noexcept {
   const Placement& placement = slot.body.placement;
   if (shared_ != nullptr || queue_.outstanding() == 0 || message_offset_ != 0)
     return corrupt("a stray placement");
@@ -308,8 +371,8 @@ Inbound::Served Inbound::serve_placement(const Slot& slot, Header header) noexce
   if (state == Placement::copying) return Served::not_yet;
   // Otherwise the sender starts again, with fragments.
   if (state == Placement::landed) {
-    finish_receive({is_write ? Op::write_immediate : Op::send, header.solicited != 0, length,
-                    is_write ? placement.immediate : 0});
+    finish_receive(
+        {is_write ? Op::write_immediate : Op::send, solicited, length, is_write ? placement.immediate : 0});
   }
   return Served::slot;
 }

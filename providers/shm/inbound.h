@@ -11,6 +11,7 @@
 
 namespace dapple::shm {
 
+class Outbound;
 class SharedReceives;
 
 class Inbound final : public Half {
@@ -18,6 +19,7 @@ class Inbound final : public Half {
   Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyTable& keys, const Scope& own,
           Riders& riders, const Fd& socket);
 
+  void pair_with(Outbound& outbound) noexcept;
   void open(Peer& peer, const Greeting& greeting) noexcept;
   void publish_newest(const Work& work) noexcept;
   Found poll() noexcept override;
@@ -29,24 +31,31 @@ class Inbound final : public Half {
 
   [[nodiscard]] bool has_slot(Header& header) const noexcept;
   Found serve(uint32_t most_slots, uint32_t most_receives) noexcept;
-  bool serve_slot(Header header) noexcept;
+  [[nodiscard]] bool is_ready(Kind kind, Header header) const noexcept;
+  template <Kind kind>
+  bool serve_run(Header header, uint32_t most) noexcept;
+  bool serve_slot(Kind kind, Header header) noexcept;
   void serve_earlier_turns(uint32_t turn) noexcept;
-  void acknowledge() noexcept;
+  void tell_consumed() noexcept;
+  void acknowledge(Kind last_kind, uint32_t last_length) noexcept;
 
-  Served serve_small_send(const Slot& slot, Header header) noexcept;
-  Served serve_in_general(Slot& slot, Header header) noexcept;
-  Served serve_fragment(const Slot& slot, Header header) noexcept;
-  Served serve_send(const Fragment& fragment, const std::byte* data, Header header) noexcept;
-  Served serve_placement(const Slot& slot, Header header) noexcept;
+  Served serve_small_send(const Slot& slot, uint32_t length, bool solicited) noexcept;
+  Served serve_unusual_send(const Slot& slot, uint32_t length, bool solicited) noexcept;
+  Served serve_in_general(Slot& slot, Kind kind, bool solicited) noexcept;
+  Served serve_fragment(const Slot& slot, Kind kind, bool solicited) noexcept;
+  Served serve_send(const Fragment& fragment, const std::byte* data, bool solicited) noexcept;
+  Served serve_placement(const Slot& slot, bool solicited) noexcept;
 
-  Served serve_ticketed(Slot& slot, Header header) noexcept;
+  Served serve_ticketed(Slot& slot, Kind kind, uint32_t length) noexcept;
   Served serve_unclaimed(Tickets::Claim claim) noexcept;
-  Served serve_small_write(const SmallWrite& write, uint32_t length) noexcept;
-  Served serve_rdma(const Fragment& fragment, std::byte* data, Header header) noexcept;
+  Served serve_small_write(SmallWrite& write, uint32_t length) noexcept;
+  Served serve_unusual_write(uint64_t address, uint32_t key, uint32_t length, std::byte* payload) noexcept;
+  Served serve_rdma(const Fragment& fragment, std::byte* data, bool solicited) noexcept;
   Served serve_share(Share& shared) noexcept;
 
   // Makes sure that the oldest receive exists.
   Served find_receive() noexcept;
+  Served claim_receive() noexcept;
   void finish_receive(Arrival arrival) noexcept;
   Served fail_receive(DAT_DTO_COMPLETION_STATUS own_status) noexcept;
   Served refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noexcept;
@@ -75,6 +84,8 @@ class Inbound final : public Half {
   uint32_t rdma_offset_ = 0;     // The same for a plain write or read, of which fragments may be left out.
   uint32_t slots_to_search_ = 0;
   bool serving_ = false;
+  const std::byte* next_in_bulk_ = nullptr;  // After a short fragment.
+  Outbound* twin_ = nullptr;                 // The link's other half, if it has the same EVD.
   Tickets tickets_;
   Bell bell_;
 

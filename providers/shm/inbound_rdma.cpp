@@ -3,15 +3,15 @@
 
 namespace dapple::shm {
 
-Inbound::Served Inbound::serve_ticketed(Slot& slot, Header header) noexcept {
+Inbound::Served Inbound::serve_ticketed(Slot& slot, Kind kind, uint32_t length) noexcept {
   if (const Tickets::Claim claim = tickets_.claim(); claim != Tickets::Claim::granted) [[unlikely]]
     return serve_unclaimed(claim);
   tickets_.advance();
   if (source().attendance() != Attendance::polling) [[unlikely]]
     lane_.channel.rescues.fetch_add(1, std::memory_order_relaxed);
-  if (header.kind == Kind::small_write) [[likely]]
-    return serve_small_write(slot.write, header.length);
-  return header.kind == Kind::share ? serve_share(slot.body.share) : serve_fragment(slot, header);
+  if (kind == Kind::small_write) [[likely]]
+    return serve_small_write(slot.write, length);
+  return kind == Kind::share ? serve_share(slot.body.share) : serve_fragment(slot, kind, false);
 }
 
 [[gnu::noinline]] Inbound::Served Inbound::serve_unclaimed(Tickets::Claim claim) noexcept {
@@ -23,21 +23,34 @@ Inbound::Served Inbound::serve_ticketed(Slot& slot, Header header) noexcept {
   return Served::slot;
 }
 
-inline Inbound::Served Inbound::serve_small_write(const SmallWrite& write, uint32_t length) noexcept {
+// As a rule it is to a region. Otherwise it is served like a fragment.
+inline Inbound::Served Inbound::serve_small_write(SmallWrite& write, uint32_t length) noexcept {
   if (length > small_write_size) [[unlikely]]
     return corrupt("a malformed small write");
   const uint64_t address = write.address;
   const uint32_t key = write.key;
   compiler_fence();  // Each is read once.
-  std::unique_lock<std::mutex> pin;
-  const Granted range = keys_.check_and_pin(own_, key, address, length, remote_write, pin);
-  if (!range || !passes(probe_for(length), range, length, true)) [[unlikely]]
-    return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
-  copy_payload(at_address(range.address), write.payload.data(), length);
-  return Served::slot;
+  const Granted range = check_key(own_, key, address, length, remote_write);
+  if (range && range.entry->is_window.load(std::memory_order_relaxed) == 0 &&
+      passes(probe_for(length), range, length, true)) [[likely]] {
+    copy_payload(at_address(range.address), write.payload.data(), length);
+    return Served::slot;
+  }
+  return serve_unusual_write(address, key, length, write.payload.data());
 }
 
-Inbound::Served Inbound::serve_rdma(const Fragment& fragment, std::byte* data, Header header) noexcept {
+[[gnu::noinline]] Inbound::Served Inbound::serve_unusual_write(uint64_t address, uint32_t key,
+                                                               uint32_t length, std::byte* payload) noexcept {
+  Fragment whole{};
+  whole.remote_address = address;
+  whole.key = key;
+  whole.total = whole.length = length;
+  whole.op = Op::write;
+  return serve_rdma(whole, payload, false);
+}
+
+[[gnu::noinline]] Inbound::Served Inbound::serve_rdma(const Fragment& fragment, std::byte* data,
+                                                      bool solicited) noexcept {
   const bool last = fragment.offset + fragment.length == fragment.total;
   if (fragment.op == Op::write_immediate) {
     if (const Served found = find_receive(); found != Served::slot) return found;
@@ -49,7 +62,7 @@ Inbound::Served Inbound::serve_rdma(const Fragment& fragment, std::byte* data, H
     const Granted range =
         keys_.check_and_pin(own_, fragment.key, fragment.remote_address, fragment.total, right, pin);
     const bool probed =
-        fragment.offset != 0 && (header.kind != Kind::rdma_fragment || fragment.offset == rdma_offset_);
+        fragment.offset != 0 && (fragment.op == Op::write_immediate || fragment.offset == rdma_offset_);
     const Probe probe = probed                  ? Probe::never
                         : right == remote_write ? probe_for(fragment.total)
                                                 : Probe::always;
@@ -73,8 +86,7 @@ Inbound::Served Inbound::serve_rdma(const Fragment& fragment, std::byte* data, H
     }
   }
   if (last && fragment.op == Op::write_immediate) {
-    finish_receive(
-        {Op::write_immediate, header.solicited != 0, fragment.total, static_cast<uint32_t>(fragment.value)});
+    finish_receive({Op::write_immediate, solicited, fragment.total, static_cast<uint32_t>(fragment.value)});
   }
   return Served::slot;
 }

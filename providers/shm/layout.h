@@ -81,8 +81,8 @@ struct AdapterSegment {
 inline constexpr uint32_t slot_count = 128;
 inline constexpr uint32_t descriptor_count = 128;
 inline constexpr uint32_t bulk_size = 256 * 1024;
-inline constexpr uint32_t small_send_size = 48;
-inline constexpr uint32_t small_write_size = 44;
+inline constexpr uint32_t small_send_size = 112;
+inline constexpr uint32_t small_write_size = 108;
 
 enum class Kind : uint8_t {
   // These may finish a receive, so they take a turn: see turns.h.
@@ -98,6 +98,9 @@ enum class Kind : uint8_t {
 };
 
 constexpr bool takes_turn(Kind kind) noexcept { return kind <= Kind::placement; }
+constexpr bool is_in_bulk(Kind kind) noexcept {
+  return kind == Kind::fragment || kind == Kind::rdma_fragment;
+}
 constexpr bool has_ticket(Kind kind) noexcept { return kind >= Kind::small_write && kind <= Kind::share; }
 
 struct Header {
@@ -165,14 +168,24 @@ struct Body {
   };
 };
 
-// A message and its completion, in one line.
-struct alignas(cache_line) Slot {
+// A message and its completion. A send of up to 48 bytes, or a write of up to 44, touches only the first
+// line.
+struct alignas(line_pair) Slot {
   std::atomic<uint64_t> header;
   union {
     Body body;
     SmallWrite write;
   };
 };
+
+inline const std::byte* second_line(const Slot& slot) noexcept {
+  return reinterpret_cast<const std::byte*>(&slot) + cache_line;
+}
+
+// Whether the payload of such a slot reaches its second line.
+constexpr bool spills(Kind kind, uint32_t length) noexcept {
+  return length > (kind == Kind::small_write ? small_write_size : small_send_size) - cache_line;
+}
 
 struct Credit {
   uint32_t receives;  // Published since the connection began.
@@ -185,6 +198,11 @@ inline uint64_t to_word(Header header) noexcept {
          uint64_t{header.length} << 24 | uint64_t{header.tag} << 32;
 }
 inline uint64_t to_word(Credit credit) noexcept { return credit.receives | uint64_t{credit.shortest} << 32; }
+
+// Fragments follow each other in the bulk ring, and share no pair of lines.
+constexpr uint32_t bulk_room(uint32_t length) noexcept {
+  return static_cast<uint32_t>((length + line_pair - 1) / line_pair * line_pair);
+}
 
 // A posted receive. With key zero only the receiver can fill it.
 struct Descriptor {
@@ -255,7 +273,7 @@ struct Lane {
   std::byte* bulk;
 };
 
-static_assert(sizeof(KeyEntry) == cache_line && sizeof(Slot) == cache_line && sizeof(Board) == 1024);
+static_assert(sizeof(KeyEntry) == cache_line && sizeof(Slot) == line_pair && sizeof(Board) == 1024);
 static_assert(std::endian::native == std::endian::little);
 static_assert(sizeof(Header) == 8 && sizeof(Credit) == 8 && sizeof(Descriptor) == 16);
 static_assert(sizeof(ConnectionSegment::channels) <= 4096);

@@ -19,12 +19,13 @@ ShmLink::ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping
       out_lane_{segment_->as<ConnectionSegment>(), active ? 0U : 1U},
       in_lane_{segment_->as<ConnectionSegment>(), active ? 1U : 0U},
       inbound_{spec, in_lane_, out_lane_.channel, adapter.keys(), scope_, riders_, socket_},
-      outbound_{spec, out_lane_, adapter.keys(), scope_, riders_, socket_, adapter.reactor()},
+      outbound_{spec, out_lane_, in_lane_, adapter.keys(), scope_, riders_, socket_, adapter.reactor()},
       redial_{adapter.reactor(), [this] {
                 if (guarded([&] { return continue_dialling(), DAT_RETURN{DAT_SUCCESS}; }) != DAT_SUCCESS) {
                   end(Ending::broken);
                 }
               }} {
+  inbound_.pair_with(outbound_);
   membership_.inbound = &inbound_;
   if (shares_receives_) static_cast<SharedReceives*>(spec.shared)->add(membership_);
 }

@@ -6,13 +6,14 @@
 
 namespace dapple::shm {
 
-Outbound::Outbound(const LinkSpec& spec, const Lane& lane, KeyTable& keys, const Scope& own, Riders& riders,
-                   const Fd& socket, Reactor& reactor)
+Outbound::Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite, KeyTable& keys,
+                   const Scope& own, Riders& riders, const Fd& socket, Reactor& reactor)
     : Half{static_cast<ShmSource&>(spec.request_source), lane.channel.initiator_interest, Need::nothing},
       ring_{lane, riders, spec.shared != nullptr},
       queue_{spec.requests},
       own_{own},
       bell_{lane.channel.target_interest, lane.channel.target_rung, socket},
+      opposite_{&spec.receive_source != &spec.request_source ? opposite.slots : nullptr},
       started_{spec.requests.posted()},
       tickets_{lane.channel.ticket},
       owner_{spec.owner},
@@ -42,8 +43,9 @@ void Outbound::open(Peer& peer, const Greeting& greeting) noexcept {
 // link leaves it alone while more posts, or an answer that carries it, are likely.
 [[gnu::flatten]] void Outbound::start(const Work& work) noexcept {
   count_exchange();
+  const bool answered = ring_.hear_consumed() || answered_;
+  answered_ = false;
   if (!start_small(work)) start_in_general(work);
-  const bool answered = std::exchange(answered_, false);
   const bool unhurried = is_streaming() && ring_.sent() - ring_.consumed() < tuning::most_unhurried_slots;
   unhurried_polls_ = !unhurried ? 0 : answered ? tuning::polls_for_an_answer : tuning::unhurried_polls;
 }
@@ -58,6 +60,7 @@ void Outbound::open(Peer& peer, const Greeting& greeting) noexcept {
     }
     posting_ = false;
     update_need();
+    if (retractable_flights_ != 0 && !is_polled()) drain();
   }
   if (running_ && started_ != queue_.posted() && work.length != 0 && is_inline(work)) keep_payload(work);
 }
@@ -73,26 +76,31 @@ void Outbound::keep_payload(const Work& work) noexcept {
 // ---- Making progress ----
 
 Half::Found Outbound::poll() noexcept {
-  const uint32_t before = position();
-  if (ring_.hear_consumed()) {
+  if (opposite_ != nullptr &&
+      (ring_.hear_consumed() || ring_.overhear_consumed(opposite_, peer_shares_receives_))) {
     answered_ = true;
-    reap_flights();
-    if (queue_.outstanding() == 0) {
-      set_need(Need::nothing);
-      return Found::work;
-    }
+    collect(true);
+    if (need() == Need::nothing) return Found::work;
   }
   if (unhurried_polls_ != 0 && need() == Need::completions && is_polled()) {
     --unhurried_polls_;
-  } else {
-    if (!advance() && retractable_flights_ != 0) (void)watch_for_stall();
-    update_need();
+    return Found::work;
   }
-  return position() != before ? Found::work : Found::nothing;
+  const bool moved = advance();
+  if (!moved && retractable_flights_ != 0) (void)watch_for_stall();
+  update_need();
+  return moved ? Found::work : Found::nothing;
+}
+
+[[gnu::flatten, gnu::noinline]] void Outbound::collect(bool counted) noexcept {
+  if (!counted && !peer_shares_receives_) return reap();
+  answered_ |= ring_.hear_consumed();
+  reap_flights();
+  if (queue_.outstanding() == 0) set_need(Need::nothing);
 }
 
 // Only work that was held up counts as found: a completion can wait.
-bool Outbound::drain() noexcept {
+[[gnu::noinline]] bool Outbound::drain() noexcept {
   const bool held_up = need() == Need::progress;
   bool moved = advance();
   // No poll will come to see whether the target has stalled.
@@ -104,7 +112,7 @@ bool Outbound::drain() noexcept {
   return moved && held_up;
 }
 
-bool Outbound::advance() noexcept {
+[[gnu::noinline]] bool Outbound::advance() noexcept {
   const uint32_t before = position();
   if (!is_oldest() || retractable_flights_ != 0 || replies_due_ != 0) reap();
   start_queued();
@@ -120,7 +128,7 @@ void Outbound::start_queued() noexcept {
   }
 }
 
-void Outbound::update_need() noexcept {
+[[gnu::noinline]] void Outbound::update_need() noexcept {
   for (;;) {
     const Need wanted = !running_ || queue_.outstanding() == 0             ? Need::nothing
                         : started_ != queue_.posted() || replies_due_ != 0 ? Need::progress
@@ -146,7 +154,7 @@ void Outbound::halt() noexcept {
 // ---- Completing ----
 
 // Learns what the target has consumed, or refused.
-void Outbound::reap() noexcept {
+[[gnu::noinline]] void Outbound::reap() noexcept {
   if (!running_) return;
   const Channel& channel = ring_.lane().channel;
   const uint32_t fault = channel.fault.load(std::memory_order_acquire);
@@ -197,7 +205,7 @@ bool Outbound::finish_flight(bool by_target) noexcept {
 [[gnu::noinline]] bool Outbound::take_reply(const InFlight& flight) noexcept {
   const Work& work = queue_.oldest();
   Buffers buffers;
-  if (!buffers.resolve(own_, work, work.length, flight.work_offset == 0 ? Probe::always : Probe::never)) {
+  if (!buffers.resolve(own_, work, work.length, flight.is_first ? Probe::always : Probe::never)) {
     stop();
     queue_.fail(DAT_DTO_ERR_LOCAL_PROTECTION);
     return false;

@@ -21,8 +21,8 @@ namespace dapple::shm {
 
 class Outbound final : public Half {
  public:
-  Outbound(const LinkSpec& spec, const Lane& lane, KeyTable& keys, const Scope& own, Riders& riders,
-           const Fd& socket, Reactor& reactor);
+  Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite, KeyTable& keys, const Scope& own,
+           Riders& riders, const Fd& socket, Reactor& reactor);
 
   void open(Peer& peer, const Greeting& greeting) noexcept;
   bool send_at_once(const Segment& data, bool solicited) noexcept;
@@ -30,6 +30,10 @@ class Outbound final : public Half {
   void start(const Work& work) noexcept;
   Found poll() noexcept override;
   bool drain() noexcept override;
+  [[nodiscard]] bool has_work_with_target() const noexcept { return !is_oldest(); }
+  // For the inbound half: completes what the target has done. `counted` says that its count has just ridden
+  // in.
+  void collect(bool counted) noexcept;
   // Reports what the target has finished, and starts nothing more.
   void halt() noexcept;
   PeerBlocks& blocks() noexcept { return blocks_; }
@@ -59,6 +63,7 @@ class Outbound final : public Half {
     bool finishes_work;
     bool retractable;
     bool has_reply;
+    bool is_first = false;  // Of its work in the ring.
     // `launch` fills these in.
     uint32_t slot_end = 0;
     uint32_t after = 0;  // The slots before this must take effect first.
@@ -144,6 +149,7 @@ class Outbound final : public Half {
   Scope own_;
   Scope theirs_;
   Bell bell_;
+  const Slot* opposite_;  // The inbound half's slots, if polling this EVD does not serve them.
   TurnCounter* turns_ = nullptr;
   Peer* peer_ = nullptr;
   Sequence started_;          // Work before this is in the ring, or finished.
@@ -152,6 +158,7 @@ class Outbound final : public Half {
   uint32_t seen_revocations_ = 0;
   uint32_t suspect_receives_ = 0;  // Published before the peer's last revocation, so possibly invalid.
   uint32_t work_offset_ = 0;       // How much of the work that is being started has gone.
+  uint32_t staged_from_ = 0;
   Route route_ = Route::undecided;
   CopyMethod method_{};
   bool running_ = false;
@@ -188,14 +195,18 @@ class Outbound final : public Half {
   std::array<InFlight, slot_count> flights_;
 };
 
-inline bool Outbound::publish(Kind kind, uint32_t length, bool solicited, bool urgent) noexcept {
+[[gnu::always_inline]] inline bool Outbound::publish(Kind kind, uint32_t length, bool solicited,
+                                                     bool urgent) noexcept {
   if (!takes_turn(kind)) {
     ring_.publish(kind, length);
     return bell_.ring(urgent);
   }
-  const std::lock_guard guard{turns_->lock};
-  ring_.publish(kind, length, solicited, turns_->next++);
-  return bell_.ring(urgent);
+  TurnCounter& turns = *turns_;
+  turns.lock.lock();
+  ring_.publish(kind, length, solicited, turns.next++);
+  const bool delivered = bell_.ring(urgent);
+  turns.lock.unlock();
+  return delivered;
 }
 
 inline bool Outbound::launch(InFlight flight, bool solicited) noexcept {

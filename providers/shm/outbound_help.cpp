@@ -22,7 +22,7 @@ bool Outbound::must_stay() const noexcept {
 }
 
 // After a look that found nothing new. Returns false once it is no longer worth waiting in this call.
-bool Outbound::watch_for_stall() noexcept {
+[[gnu::noinline]] bool Outbound::watch_for_stall() noexcept {
   constexpr uint32_t looks_per_clock_reading = 4;
   if (std::exchange(stalled_at_, position()) != position()) stalled_looks_ = 0;
   if (++stalled_looks_ % looks_per_clock_reading != 0) return true;
@@ -135,7 +135,7 @@ Outbound::Step Outbound::share(const Work& work, const Granted& remote) noexcept
   return route_ == Route::sharing ? Step::blocked : Step::moved;
 }
 
-void Outbound::end_share(const InFlight& flight, bool by_target) noexcept {
+[[gnu::noinline]] void Outbound::end_share(const InFlight& flight, bool by_target) noexcept {
   const bool whole = by_target && *flight.data != std::byte{0} && work_offset_ == flight.work_offset;
   if (whole) work_offset_ += flight.length;
   const bool more = whole && queue_.oldest().length - work_offset_ >= tuning::smallest_long_transfer;

@@ -233,8 +233,12 @@ Outbound::Step Outbound::copy_directly(const Work& work, const Granted& range, s
   return finish_now();
 }
 
-// The slot goes first, so that a receiver who has seen the data also finds its event.
+// The slot goes before the last piece, so that a receiver who has seen the data also finds its event.
 Outbound::Step Outbound::place(const Work& work, const Granted& buffer) noexcept {
+  if (next_piece(work.length - work_offset_, tuning::longest_hold) != work.length - work_offset_) {
+    route_ = Route::direct;
+    return copy_directly(work, buffer, nullptr);
+  }
   Buffers buffers;
   if (!buffers.resolve(own_, work, work.length, Probe::never)) return fail_locally();
   Placement& placement = ring_.next_slot().body.placement;
@@ -271,11 +275,14 @@ Outbound::Step Outbound::place(const Work& work, const Granted& buffer) noexcept
 Outbound::Step Outbound::stage(const Work& work, Route route) noexcept {
   const bool sends_data = !has_reply(work.op) && route != Route::ring_doomed;
   const Kind kind = kind_for(work, sends_data);
-  const bool fresh = std::exchange(route_, route) != route;
-  // Only a plain write or read can go on from where direct copies left off.
-  if (fresh && kind != Kind::rdma_fragment) work_offset_ = 0;
+  if (std::exchange(route_, route) != route) {
+    // Only a plain write or read can go on from where direct copies left off.
+    if (kind != Kind::rdma_fragment) work_offset_ = 0;
+    staged_from_ = work_offset_;
+  }
+  const bool first = work_offset_ == staged_from_;
   Buffers buffers;
-  const Probe probe = sends_data && (fresh || work_offset_ == 0) ? probe_for(work.length) : Probe::never;
+  const Probe probe = sends_data && first ? probe_for(work.length) : Probe::never;
   if (!buffers.resolve(own_, work, work.length, probe)) return fail_locally();
   if (!has_free_slot()) return Step::blocked;
 
@@ -285,7 +292,7 @@ Outbound::Step Outbound::stage(const Work& work, Route route) noexcept {
   const bool in_steps = method_ != CopyMethod::ring_at_once;
   Slot& slot = ring_.next_slot();
   std::byte* data = kind == Kind::small_write ? slot.write.payload.data() : slot.body.payload.data();
-  const bool in_bulk = kind == Kind::fragment || kind == Kind::rdma_fragment;
+  const bool in_bulk = is_in_bulk(kind);
   if (in_bulk) {
     std::optional<uint32_t> bulk_offset = ring_.reserve_bulk(length);
     if (!bulk_offset) {
@@ -318,7 +325,8 @@ Outbound::Step Outbound::stage(const Work& work, Route route) noexcept {
                                  .kind = kind,
                                  .finishes_work = last && !trusted,
                                  .retractable = route == Route::ring_retractable,
-                                 .has_reply = has_reply(work.op) && length != 0},
+                                 .has_reply = has_reply(work.op) && length != 0,
+                                 .is_first = first},
                                 work.solicited());
   copied_in_hold_ += length;
   work_offset_ = last ? 0 : work_offset_ + length;

@@ -10,6 +10,7 @@ bool Outbound::send_at_once(const Segment& data, bool solicited) noexcept {
   Slot& slot = ring_.next_slot();
   prefetch_for_write(&slot);  // The target is polling it.
   const uint32_t length = data.segment_length;
+  if (spills(Kind::small_send, length)) prefetch_for_write(second_line(slot));
   if (length > small_send_size || !running_ || peer_shares_receives_ ||
       (bell_.attendance() == Attendance::absent && peer_->allows_direct_copy())) [[unlikely]] {
     return false;
@@ -21,7 +22,7 @@ bool Outbound::send_at_once(const Segment& data, bool solicited) noexcept {
       [[unlikely]] {
     return false;
   }
-  copy_short(slot.body.payload.data(), at_address(source.address), length);
+  fill_payload(slot.body.payload.data(), at_address(source.address), length);
   running_ = publish(Kind::small_send, length, solicited);
   ring_.use_credit();
   data_end_ = trusted_end_ = ring_.sent();
@@ -40,6 +41,8 @@ bool Outbound::start_small(const Work& work) noexcept {
     return false;
   }
   prefetch_for_write(&slot);
+  if (spills(writing ? Kind::small_write : Kind::small_send, work.length))
+    prefetch_for_write(second_line(slot));
   const bool retractable = writing && peer_->allows_direct_copy();
   const bool suits =
       writing ? entry_for(*theirs_.adapter, work.remote_key).allocation.load(std::memory_order_relaxed) == 0
@@ -54,11 +57,11 @@ bool Outbound::start_small(const Work& work) noexcept {
     return false;
 
   std::byte* payload = writing ? slot.write.payload.data() : slot.body.payload.data();
+  fill_payload(payload, at_address(source.address), work.length);
   if (writing) {
     slot.write.address = work.remote_address;
     slot.write.key = work.remote_key;
   }
-  copy_short(payload, at_address(source.address), work.length);
   launch({.data = payload,
           .length = work.length,
           .work_offset = 0,
@@ -68,7 +71,10 @@ bool Outbound::start_small(const Work& work) noexcept {
           .has_reply = false},
          work.solicited());
   ++started_;
-  if (need() == Need::nothing) update_need();
+  if (need() == Need::nothing) {
+    set_need(Need::completions);
+    if (!may_go_untold()) drain();
+  }
   return true;
 }
 

@@ -39,6 +39,20 @@ class RingWriter {
     adopt_consumed(static_cast<uint32_t>(word));
     return true;
   }
+  // The same for a new count in the next slot of the opposite lane, which may have been served meanwhile.
+  bool overhear_consumed(const Slot* opposite, bool credit_is_count) noexcept {
+    const auto number = static_cast<uint32_t>(riders_.own_consumed.load(std::memory_order_relaxed));
+    const Slot& slot = opposite[number % slot_count];
+    const uint64_t word = slot.header.load(std::memory_order_acquire);
+    const auto header = std::bit_cast<Header>(word);
+    if (header.serial != static_cast<uint8_t>(number + 1) || (takes_turn(header.kind) && !credit_is_count))
+      return false;
+    const uint32_t count = takes_turn(header.kind)
+                               ? static_cast<uint32_t>(slot.body.credit.load(std::memory_order_acquire))
+                               : header.tag;
+    return riders_.own_consumed.load(std::memory_order_relaxed) == number && count != consumed_ &&
+           adopt_consumed(count);
+  }
 
   // ---- Slots ----
 
@@ -49,7 +63,8 @@ class RingWriter {
   [[nodiscard]] Slot& next_slot() const noexcept { return lane_.slot(sent_); }
 
   // `turn` counts only for a kind that takes one.
-  void publish(Kind kind, uint32_t length = 0, bool solicited = false, uint32_t turn = 0) noexcept {
+  [[gnu::always_inline]] void publish(Kind kind, uint32_t length = 0, bool solicited = false,
+                                      uint32_t turn = 0) noexcept {
     Slot& slot = next_slot();
     const uint32_t sent = ++sent_;
     const uint32_t ahead = sent + tuning::slots_prefetched;
@@ -61,14 +76,16 @@ class RingWriter {
     slot.header.store(to_word(Header{static_cast<uint8_t>(sent), kind, static_cast<uint8_t>(solicited),
                                      static_cast<uint8_t>(length), tag}),
                       std::memory_order_release);
-    if (coming != nullptr) prefetch_for_write(coming);
+    if (coming == nullptr) return;
+    prefetch_for_write(coming);
+    if (spills(kind, length)) prefetch_for_write(second_line(*coming));
   }
 
   // ---- Bulk ----
 
   // Returns the offset of `length` contiguous bytes, which stay reserved until `release_bulk(bulk_end())`.
   std::optional<uint32_t> reserve_bulk(uint32_t length) noexcept {
-    const auto size = static_cast<uint32_t>((length + line_pair - 1) / line_pair * line_pair);
+    const uint32_t size = bulk_room(length);
     const uint32_t to_wrap = bulk_size - bulk_end_ % bulk_size;
     const uint32_t start = bulk_end_ + (size > to_wrap ? to_wrap : 0);
     if (start + size - bulk_released_ > bulk_size) return std::nullopt;

@@ -42,6 +42,7 @@ uint32_t ShmSource::attach(Half& half) {
     // So that warming and detaching cannot fail.
     const size_t room = std::bit_ceil(halves_.size() + 1);
     lookouts_.reserve(room);
+    for (Lookout& lookout : lookouts_) lookout.half->lookout_ = &lookout;
     free_indices_.reserve(room);
     halves_.push_back(&half);
     return static_cast<uint32_t>(halves_.size() - 1);
@@ -55,7 +56,7 @@ uint32_t ShmSource::attach(Half& half) {
 void ShmSource::detach(Half& half) noexcept {
   halves_[half.index_] = nullptr;
   free_indices_.push_back(half.index_);
-  if (half.place_ != Half::unlisted) unlist(half);
+  if (half.is_listed()) unlist(half);
 }
 
 // ---- Polling ----
@@ -71,6 +72,7 @@ void ShmSource::poll() noexcept {
   for (size_t left = hot.size(); left != 0; --left) {
     if (next >= hot.size()) next = 0;
     const Lookout& lookout = hot[next++];
+    __builtin_prefetch(lookout.also);
     if (!lookout.sees_something()) [[likely]]
       continue;
     if (next < hot.size()) __builtin_prefetch(hot[next].header);
@@ -119,7 +121,7 @@ std::span<const Lookout> ShmSource::busy_halves() noexcept {
       const size_t mark = word * 64 + static_cast<size_t>(std::countr_zero(marks));
       for (size_t index = mark; index < halves_.size(); index += mark_count) {
         Half* half = halves_[index];
-        if (half == nullptr || half->hot_ || !half->lookout_.sees_something()) continue;
+        if (half == nullptr || half->hot_ || !half->lookout_->sees_something()) continue;
         warm(*half);
         half->publish();
       }
@@ -130,18 +132,17 @@ std::span<const Lookout> ShmSource::busy_halves() noexcept {
 void ShmSource::warm(Half& half) noexcept {
   half.hot_ = true;
   half.last_active_ = passes_ - 2;  // Recently, but not in a run.
-  if (half.place_ != Half::unlisted) [[likely]]
-    return;
-  half.place_ = static_cast<uint32_t>(lookouts_.size());
-  lookouts_.push_back(half.lookout_);
+  if (!half.is_listed()) [[unlikely]]
+    half.lookout_ = &lookouts_.emplace_back(half.cold_lookout_);
 }
 
 void ShmSource::unlist(Half& half) noexcept {
-  const uint32_t place = half.place_;
-  lookouts_[place] = lookouts_.back();
-  lookouts_[place].half->place_ = place;
+  Lookout& place = *half.lookout_;
+  half.cold_lookout_ = place;
+  place = lookouts_.back();
+  place.half->lookout_ = &place;
   lookouts_.pop_back();
-  half.place_ = Half::unlisted;
+  half.lookout_ = &half.cold_lookout_;
 }
 
 inline void ShmSource::end_pass() noexcept {
@@ -175,7 +176,7 @@ inline void ShmSource::end_pass() noexcept {
 // ---- Attendance ----
 
 // It pairs with the fence in Bell::ring_with_fence. The remote one stands in for what Bell::ring left out.
-void ShmSource::fence_after_changes(bool stopped_streaming) noexcept {
+[[gnu::noinline]] void ShmSource::fence_after_changes(bool stopped_streaming) noexcept {
   if (stopped_streaming) remote_fence::in_all_processes();
   full_fence();
 }

@@ -17,6 +17,7 @@ class Half;
 // All that a poll reads of a half with nothing to do.
 struct Lookout {
   const std::atomic<uint64_t>* header;
+  const void* also;  // Where the rest of the next message is likely to be. Both lines then travel together.
   Half* half;
   uint8_t serial;
 
@@ -54,7 +55,6 @@ class ShmSource final : public Source, public OwnsItsLines {
   void detach(Half& half) noexcept;
   // Makes it hot. The caller publishes the change.
   void warm(Half& half) noexcept;
-  Lookout& lookout(uint32_t place) noexcept { return lookouts_[place]; }
   // Every half that a peer has had anything for. The list only grows until the next poll or drain ends.
   std::span<const Lookout> busy_halves() noexcept;
   // For a post that is waiting for a peer, which may be waiting for this side in the same way.

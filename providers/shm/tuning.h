@@ -15,6 +15,8 @@ inline constexpr uint32_t smallest_fragment = 4096;
 inline constexpr uint32_t largest_fragment = 32 * 1024;
 // After a message of up to this size, the sender fetches the lines for another like it.
 inline constexpr uint32_t largest_prepared = 16 * 1024;
+// After one of up to this size, the receiver polls the first line of the next.
+inline constexpr uint32_t largest_awaited = 512;
 inline constexpr uint32_t copy_step = 2048;
 // Up to this size, a polled message is not worth a system call to see whether its buffer is still mapped.
 inline constexpr uint32_t largest_unprobed = 64 * 1024;
