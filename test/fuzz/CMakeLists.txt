@@ -10,7 +10,8 @@ dapple_add_fuzzer(shm-message shm_message.cpp ${PROJECT_SOURCE_DIR}/providers/sh
 dapple_add_fuzzer(shm-state shm_state.cpp LIBRARIES dapple-scripted-peer)
 if(DAPPLE_FUZZ)
   # shm-state drives the library itself, so the parts that read shared memory report their coverage.
-  set(readers inbound.cpp link.cpp outbound.cpp outbound_short_cuts.cpp peer_blocks.cpp remote_memory.cpp source.cpp)
+  set(readers half.cpp inbound.cpp inbound_rdma.cpp link.cpp outbound.cpp outbound_help.cpp outbound_routes.cpp
+    outbound_short_cuts.cpp peer_blocks.cpp remote_memory.cpp source.cpp)
   list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/providers/shm/)
   set_source_files_properties(${readers} TARGET_DIRECTORY dapple PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 endif()

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "test/shm/scripted_peer.h"
 
@@ -95,10 +96,12 @@ class Play {
 
   void step() {
     static constexpr std::array steps{
-        &Play::post_receive,  &Play::post_request, &Play::collect,        &Play::sleep,
-        &Play::rebind,        &Play::send_small,   &Play::send_fragment,  &Play::send_placement,
-        &Play::offer_receive, &Play::consume,      &Play::spoil_channels, &Play::spoil_rings,
-        &Play::spoil_board,   &Play::spoil_key,    &Play::send_message,   &Play::send_ping};
+        &Play::post_receive,     &Play::post_request, &Play::collect,        &Play::sleep,
+        &Play::rebind,           &Play::send_small,   &Play::send_fragment,  &Play::send_placement,
+        &Play::offer_receive,    &Play::consume,      &Play::spoil_channels, &Play::spoil_rings,
+        &Play::spoil_board,      &Play::spoil_key,    &Play::send_message,   &Play::send_ping,
+        &Play::send_small_write, &Play::send_share,   &Play::set_ticket,     &Play::skip_turns,
+        &Play::poll_steadily,    &Play::answer_share, &Play::keep_up,        &Play::hear_from_neighbour};
     (this->*steps[script_.byte() % steps.size()])();
   }
 
@@ -118,9 +121,9 @@ class Play {
     require(stage_.surroundings.first(page).is_clear() &&
                 stage_.surroundings.from(page + region_size).is_clear() && stage_.read_only.holds(1),
             "memory outside the grants is unchanged");
-    ok(stage_.neighbour.receive(Buffer{}, 1));
-    ok(stage_.neighbours_peer.send(Buffer{}, 1, DAT_COMPLETION_SUPPRESS_FLAG));
-    require(status_of(poll_event(stage_.receives)) == DAT_DTO_SUCCESS, "the neighbour gets its message");
+    // The peer may have wiped the neighbour's mark, which its next message sets again.
+    neighbour_sends();
+    while (neighbours_.completed != neighbours_.posted) count_receive(poll_event(stage_.receives));
   }
 
  private:
@@ -165,9 +168,30 @@ class Play {
     }
   }
 
+  void count_receive(const DAT_EVENT& event) {
+    const bool neighbours = event.event_data.dto_completion_event_data.ep_handle == stage_.neighbour.handle;
+    require(!neighbours || status_of(event) == DAT_DTO_SUCCESS, "the neighbour gets its message");
+    (neighbours ? neighbours_ : receives_).count(event);
+  }
+
+  // Only then does the victim trust its peer with work.
+  void poll_steadily() {
+    for (int polls = 0; polls < 16; ++polls) collect();
+  }
+
+  // It is in the peer's process, so the two share their turns.
+  void neighbour_sends() {
+    ok(stage_.neighbour.receive(Buffer{}, neighbours_.posted));
+    neighbours_.count(stage_.neighbours_peer.send(Buffer{}, 1, DAT_COMPLETION_SUPPRESS_FLAG));
+  }
+
+  void hear_from_neighbour() {
+    if (neighbours_.posted - neighbours_.completed < 32) neighbour_sends();
+  }
+
   void collect() {
     DAT_EVENT event{};
-    while (dat_evd_dequeue(stage_.receives, &event) == DAT_SUCCESS) receives_.count(event);
+    while (dat_evd_dequeue(stage_.receives, &event) == DAT_SUCCESS) count_receive(event);
     while (dat_evd_dequeue(stage_.requests, &event) == DAT_SUCCESS) requests_.count(event);
   }
 
@@ -176,7 +200,7 @@ class Play {
     DAT_EVENT event{};
     DAT_COUNT more = 0;
     if (dat_evd_wait(inbound ? stage_.receives : stage_.requests, 20, 1, &event, &more) == DAT_SUCCESS) {
-      (inbound ? receives_ : requests_).count(event);
+      inbound ? count_receive(event) : requests_.count(event);
     }
   }
 
@@ -202,29 +226,80 @@ class Play {
     return range;
   }
 
-  void send_small() { peer_.publish(shm::Kind::small_send, script_.number()); }
-  void send_ping() { peer_.publish(shm::Kind::ping, 0); }
+  void send_small() { peer_.publish(shm::Kind::small_send, script_.byte()); }
+  void send_ping() { peer_.publish(shm::Kind::ping); }
+  void skip_turns() { peer_.turn += script_.number(); }
+
+  void send_small_write() {
+    const DAT_RMR_TRIPLET range = some_range();
+    shm::SmallWrite& write = peer_.next_slot().write;
+    write.address = range.virtual_address;
+    write.key = range.rmr_context;
+    write.payload.fill(std::byte{0xFE});
+    peer_.publish(shm::Kind::small_write, script_.byte());
+  }
+
+  void send_share() {
+    const DAT_RMR_TRIPLET initiators = some_range();
+    const DAT_RMR_TRIPLET targets = some_range();
+    peer_.next_slot().body.share = {.initiator_address = initiators.virtual_address,
+                                    .target_address = targets.virtual_address,
+                                    .initiator_key = initiators.rmr_context,
+                                    .target_key = targets.rmr_context,
+                                    .from = script_.number(),
+                                    .to = script_.number(),
+                                    .op = Op{script_.byte()},
+                                    .copied = 0};
+    peer_.publish(shm::Kind::share);
+  }
+
+  void set_ticket() {
+    peer_.segment().channels[script_.byte() % 2].ticket += script_.number();
+    peer_.ring();
+    answer();
+  }
+
+  void answer_share() { peer_.from_victim().slot(script_.byte()).body.share.copied = script_.byte(); }
+
+  // Claims to be polling, and consumes exactly what the victim has published.
+  void keep_up() {
+    const shm::Lane lane = peer_.from_victim();
+    peer_.adapter().boards[0].attendance = shm::Attendance::polling;
+    for (uint8_t left = script_.byte() % 64; left != 0; --left) {
+      const auto header = std::bit_cast<shm::Header>(lane.slot(lane.channel.consumed).header.load());
+      if (header.serial != static_cast<uint8_t>(lane.channel.consumed + 1)) break;
+      ++lane.channel.consumed;
+    }
+    answer();
+  }
 
   void send_fragment() {
     const DAT_RMR_TRIPLET range = some_range();
-    shm::Fragment& fragment = peer_.next_slot().fragment;
+    shm::Fragment& fragment = peer_.next_slot().body.fragment;
     fragment.remote_address = range.virtual_address;
     fragment.key = range.rmr_context;
-    fragment.op = Op{script_.byte()};
+    const uint8_t choice = script_.byte();
+    fragment.op = Op{static_cast<uint8_t>(choice % 16)};
+    fragment.in_steps = choice & 16U;
+    fragment.unreachable = choice & 32U;
+    const bool plain = fragment.op == Op::write || fragment.op == Op::read;
+    const bool wrong_kind = choice >= 128;
     fragment.total = script_.number();
     fragment.offset = script_.number();
     fragment.bulk_offset = script_.number();
     fragment.value = ~uint64_t{0};
     std::fill_n(peer_.to_victim().bulk + fragment.bulk_offset % (shm::bulk_size - page), page,
                 std::byte{0xFE});
-    peer_.publish(shm::Kind::fragment, script_.number());
+    fragment.length = script_.number();
+    peer_.publish(plain != wrong_kind ? shm::Kind::rdma_fragment : shm::Kind::fragment);
   }
 
   void send_placement() {
-    shm::Placement& placement = peer_.next_slot().placement;
+    shm::Placement& placement = peer_.next_slot().body.placement;
     placement.state = script_.byte();
     placement.is_write = script_.byte();
-    peer_.publish(shm::Kind::placement, script_.number());
+    placement.length = script_.number();
+    peer_.publish(shm::Kind::placement);
   }
 
   void offer_receive() {
@@ -275,8 +350,10 @@ class Play {
     std::atomic<uint64_t>& word = pick(words_of(peer_.segment().channels));
     uint64_t value = script_.word();
     for (shm::Channel& channel : peer_.segment().channels) {
-      if (&word == &channel.access.holder) value |= no_such_thread;
-      for (const std::atomic<uint64_t>& part : channel.access.remote) value = &word == &part ? 0 : value;
+      for (const shm::Access* access : {&channel.access, &channel.share_access}) {
+        if (&word == &access->holder) value |= no_such_thread;
+        for (const std::atomic<uint64_t>& part : access->remote) value = &word == &part ? 0 : value;
+      }
     }
     word = value;
   }
@@ -319,6 +396,7 @@ class Play {
   Endpoint victim_;
   Tally receives_;
   Tally requests_;
+  Tally neighbours_;
   uint32_t offered_ = 0;
 };
 

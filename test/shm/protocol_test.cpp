@@ -124,51 +124,6 @@ TEST(Callers, SilentOnesHoldNobodyUp) {
   for (const Fd& socket : silent) EXPECT_EQ(hear(socket, answer), Reading::ended);
 }
 
-TEST(CorruptPeer, BreaksOnlyItsOwnConnection) {
-  const CapturedLog log;
-  Pair pair;
-  const Listener listener = pair.server_side.listen();
-  const Buffer sink = pair.server_side.buffer(4096);
-  ScriptedPeer peer;
-  const std::array<std::pair<shm::Kind, uint32_t>, 4> headers{
-      {{shm::Kind{0}, 8},
-       {shm::Kind::small_send, shm::small_send_size + 1},
-       {shm::Kind::fragment, shm::bulk_size + 1},
-       {shm::Kind::placement, 4097}}};
-  for (const auto& [kind, length] : headers) {
-    const Endpoint victim = pair.server_side.endpoint({.receives = pair.server.receives});
-    ok(victim.receive(sink, 1));
-    peer.connect(listener, victim);
-    peer.publish(kind, length);
-    victim.expect(DAT_CONNECTION_EVENT_BROKEN);
-    victim.expect_failed_receive(1);
-    EXPECT_TRUE(sink.is_clear());
-    pair.expect_healthy();
-  }
-  EXPECT_TRUE(log.contains("closing a connection whose peer left"));
-}
-
-// The sender is scripted, so that it can stay in the middle of its copy.
-TEST(Placements, CompleteOnlyOnceTheyHaveLanded) {
-  constexpr uint32_t length = 200'003;
-  Side side;
-  const Endpoint receiver = side.endpoint();
-  ok(receiver.receive(side.buffer(length + 64), 1));
-  ScriptedPeer sender;
-  sender.connect(side.listen(), receiver);
-
-  sender.publish(shm::Kind::ping, 0);
-  sender.next_slot().placement.state = shm::Placement::abandoned;
-  sender.publish(shm::Kind::placement, 1);
-  shm::Placement& placement = sender.next_slot().placement;
-  sender.publish(shm::Kind::placement, length);
-  expect_quiet(receiver.receives);
-
-  placement.state = shm::Placement::landed;
-  sender.hang_up();
-  receiver.expect_receive(1, length);
-}
-
 TEST(CopySetting, WrongValueIsReported) {
   const CapturedLog log;
   const ScopedVariable path{"DAPPLE_SHM_COPY", "Staged"};

@@ -13,24 +13,24 @@ class Wrapping : public testing::Test {
   Mapping mapping{create_memory_file("ring", sizeof(ConnectionSegment)), sizeof(ConnectionSegment)};
   Lane lane{mapping.as<ConnectionSegment>(), 0};
   Channel& channel = lane.channel;
-  CreditExchange credits;
-  RingWriter ring{lane, credits};
+  Riders riders;
+  RingWriter ring{lane, riders, false};
 };
 
 TEST_F(Wrapping, CreditThatRodeOnAnAncientMessageIsNotTakenForANewOne) {
-  credits.received = to_word(Credit{.receives = 2 * descriptor_count, .shortest = 8});
+  riders.their_credit = to_word(Credit{.receives = 2 * descriptor_count, .shortest = 8});
   for (uint32_t published = 1; published <= 3 * descriptor_count; ++published) {
     ASSERT_FALSE(ring.has_credit()) << published;
     channel.credit = to_word(Credit{.receives = published, .shortest = 8});
     ASSERT_TRUE(ring.has_credit());
     ring.use_credit();
   }
-  credits.received = to_word(Credit{.receives = 3 * descriptor_count + 1, .shortest = 8});
+  riders.their_credit = to_word(Credit{.receives = 3 * descriptor_count + 1, .shortest = 8});
   EXPECT_TRUE(ring.has_credit());
 }
 
 TEST_F(Wrapping, AncientSlotCountsAsConsumed) {
-  for (int slot = 0; slot < 3; ++slot) ring.publish(Kind::small_send, 0, false);
+  for (int slot = 0; slot < 3; ++slot) ring.publish(Kind::small_send);
   channel.consumed = 1;
   ASSERT_TRUE(ring.refresh_consumed());
   for (const uint32_t age : {0U, 1U, 1U << 30, (1U << 31) + 1, 3U << 30}) {
@@ -38,6 +38,17 @@ TEST_F(Wrapping, AncientSlotCountsAsConsumed) {
   }
   EXPECT_FALSE(ring.has_consumed(2));
   EXPECT_FALSE(ring.has_consumed(3));
+}
+
+TEST_F(Wrapping, CountThatRodeOnAnOldMessageIsIgnored) {
+  for (int slot = 0; slot < 3; ++slot) ring.publish(Kind::small_write);
+  channel.consumed = 2;
+  ASSERT_TRUE(ring.refresh_consumed());
+  for (const auto& [ridden, believed] : {std::pair{1U, 2U}, {4U, 2U}, {3U, 3U}}) {
+    riders.their_consumed = ridden;
+    ring.hear_consumed();
+    EXPECT_EQ(ring.consumed(), believed) << ridden;
+  }
 }
 
 }  // namespace

@@ -61,14 +61,19 @@ shm::KeyEntry& ScriptedPeer::copy_key(uint32_t key) {
   return entry;
 }
 
-void ScriptedPeer::publish(shm::Kind kind, uint32_t length) {
+void ScriptedPeer::publish(shm::Kind kind, uint8_t length) {
   shm::Slot& slot = next_slot();
-  slot.header = to_word(shm::Header{static_cast<uint16_t>(++sent_), kind, 0, length});
+  slot.header = to_word(
+      shm::Header{static_cast<uint8_t>(++sent_), kind, 0, length, shm::takes_turn(kind) ? turn++ : 0});
+  ring();
+}
+
+void ScriptedPeer::ring() const {
   const shm::BellAddress bell = victims_greeting_.inbound;
   shm::Board& board = victims_board(true);
   board.marks[bell.mark / 64] |= uint64_t{1} << bell.mark % 64;
   board.marked_words |= uint64_t{1} << bell.mark / 64;
-  shm::send_message(socket_, {.type = Type::doorbell});
+  if (rings_doorbell) shm::send_message(socket_, {.type = Type::doorbell});
 }
 
 shm::Board& ScriptedPeer::victims_board(bool inbound) const {

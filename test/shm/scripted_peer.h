@@ -24,8 +24,9 @@ class ScriptedPeer {
   void hang_up() { socket_.reset(); }
   // Makes a region of the victim's adapter look like one of this peer's.
   shm::KeyEntry& copy_key(uint32_t key);
-  // Fills in the next slot's header, and rings the doorbell.
-  void publish(shm::Kind kind, uint32_t length);
+  // Fills in the next slot's header, and rings the doorbell. `length` is of a payload in the slot.
+  void publish(shm::Kind kind, uint8_t length = 0);
+  void ring() const;
 
   [[nodiscard]] const Fd& socket() const { return socket_; }
   [[nodiscard]] shm::AdapterSegment& adapter() const { return adapter_.as<shm::AdapterSegment>(); }
@@ -36,6 +37,8 @@ class ScriptedPeer {
   [[nodiscard]] shm::Board& victims_board(bool inbound) const;
 
   shm::Greeting greeting{};
+  uint32_t turn = 0;           // Of the next slot that takes one.
+  bool rings_doorbell = true;  // Otherwise it only marks itself for the victim's next poll.
 
  private:
   Fd adapter_file_;

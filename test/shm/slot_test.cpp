@@ -1,0 +1,221 @@
+// What a target makes of each kind of slot. The initiator is scripted, so it can get a slot wrong, or stay in
+// the middle of its copy.
+#include <gtest/gtest.h>
+
+#include "providers/shm/tickets.h"
+#include "providers/shm/tuning.h"
+#include "test/shm/scripted_peer.h"
+#include "test/support/environment.h"
+
+namespace dapple::test {
+namespace {
+
+using shm::Kind;
+
+void publish_write(ScriptedPeer& peer, const Buffer& to) {
+  shm::SmallWrite& write = peer.next_slot().write;
+  write.address = address_of(to.data);
+  write.key = to.remote_key;
+  write.payload.fill(std::byte{0xFE});
+  peer.publish(Kind::small_write, static_cast<uint8_t>(to.size));
+}
+
+void publish_fragment(ScriptedPeer& peer, Kind kind, Op op, const Buffer& to, uint32_t bulk_offset = 0) {
+  shm::Fragment fragment{};
+  fragment.remote_address = address_of(to.data);
+  fragment.key = to.remote_key;
+  fragment.total = fragment.length = static_cast<uint32_t>(to.size);
+  fragment.bulk_offset = bulk_offset;
+  fragment.op = op;
+  peer.next_slot().body.fragment = fragment;
+  std::fill_n(peer.to_victim().bulk, to.size, std::byte{0xFE});
+  peer.publish(kind);
+}
+
+shm::Placement& publish_placement(ScriptedPeer& peer, shm::Placement::State state, uint32_t length) {
+  shm::Placement& placement = peer.next_slot().body.placement;
+  placement.state = state;
+  placement.length = length;
+  peer.publish(Kind::placement);
+  return placement;
+}
+
+const shm::Share& publish_share(ScriptedPeer& peer, Op op, const Buffer& initiators, const Buffer& targets,
+                                uint32_t from, uint32_t to) {
+  shm::Share& share = peer.next_slot().body.share;
+  share = {.initiator_address = address_of(initiators.data),
+           .target_address = address_of(targets.data),
+           .initiator_key = initiators.local_key,
+           .target_key = targets.remote_key,
+           .from = from,
+           .to = to,
+           .op = op,
+           .copied = 0};
+  peer.publish(Kind::share);
+  return share;
+}
+
+TEST(CorruptPeer, BreaksOnlyItsOwnConnection) {
+  const CapturedLog log;
+  Pair pair;
+  const Listener listener = pair.server_side.listen();
+  const Buffer sink = pair.server_side.buffer(4096);
+  ScriptedPeer peer;
+  const std::vector<std::function<void()>> mistakes{
+      [&] { peer.publish(Kind{0}); },
+      [&] { peer.publish(Kind{200}); },
+      [&] { peer.publish(Kind::small_send, shm::small_send_size + 1); },
+      [&] { publish_fragment(peer, Kind::fragment, Op::send, sink, shm::bulk_size - 8); },
+      [&] { publish_fragment(peer, Kind::fragment, Op::write, sink); },
+      [&] { publish_fragment(peer, Kind::rdma_fragment, Op::send, sink); },
+      [&] { publish_fragment(peer, Kind::rdma_fragment, Op::write, sink, shm::bulk_size - 8); },
+      [&] { publish_placement(peer, shm::Placement::landed, 4097); },
+      [&] { publish_write(peer, sink.first(shm::small_write_size + 1)); },
+      [&] { publish_share(peer, Op::write, sink, sink, 8, 8); },
+      [&] { publish_share(peer, Op::write, sink, sink, 0, shm::tuning::longest_hold + 1); },
+      [&] { publish_share(peer, Op::fetch_add, sink, sink, 0, 8); },
+      [&] {
+        peer.to_victim().channel.ticket = 1U << 20;
+        publish_write(peer, sink.first(8));
+      }};
+  for (const std::function<void()>& make_mistake : mistakes) {
+    SCOPED_TRACE(&make_mistake - mistakes.data());
+    const Endpoint victim = pair.server_side.endpoint({.receives = pair.server.receives});
+    ok(victim.receive(sink, 1));
+    peer.connect(listener, victim);
+    make_mistake();
+    victim.expect(DAT_CONNECTION_EVENT_BROKEN);
+    victim.expect_failed_receive(1);
+    EXPECT_TRUE(sink.is_clear());
+    pair.expect_healthy();
+  }
+  EXPECT_TRUE(log.contains("closing a connection whose peer left"));
+}
+
+class Slots : public testing::Test {
+ protected:
+  Slots() { initiator.connect(side.listen(), target); }
+
+  [[nodiscard]] shm::Channel& channel() const { return initiator.to_victim().channel; }
+  void expect_consumed(uint32_t count, Where where = {}) const {
+    eventually([&] { return channel().consumed == count; }, where);
+  }
+
+  Side side;
+  const Endpoint target = side.endpoint();
+  const Buffer sink = side.buffer(200'003);
+  ScriptedPeer initiator;
+};
+
+TEST_F(Slots, PlacementCompletesOnlyOnceItHasLanded) {
+  ok(target.receive(sink, 1));
+  initiator.publish(Kind::ping);
+  publish_placement(initiator, shm::Placement::abandoned, 1);
+  shm::Placement& placement = publish_placement(initiator, shm::Placement::copying, 200'000);
+  expect_quiet(target.receives);
+
+  placement.state = shm::Placement::landed;
+  initiator.hang_up();
+  target.expect_receive(1, 200'000);
+}
+
+TEST_F(Slots, OneThatWasTakenBackHoldsUpTheNextUntilItHasLandedAndIsThenSkipped) {
+  ok(target.receive(Buffer{}, 1));
+  shm::Tickets tickets{channel().ticket};
+  ASSERT_TRUE(tickets.take_back());
+  publish_write(initiator, sink.first(8));
+  publish_fragment(initiator, Kind::rdma_fragment, Op::write, sink.slice(8, 100));
+  initiator.publish(Kind::small_send);
+  expect_quiet(target.receives);
+  EXPECT_TRUE(sink.is_clear());
+
+  tickets.landed();
+  tickets.advance();
+  initiator.ring();
+  target.expect_receive(1, 0);
+  EXPECT_TRUE(sink.first(8).is_clear());
+  EXPECT_EQ(sink.byte(107), 0xFE);
+  EXPECT_FALSE(tickets.take_back());
+}
+
+TEST_F(Slots, OneThatWasTakenBackAndThenLeftIsCarriedOut) {
+  shm::Tickets tickets{channel().ticket};
+  ASSERT_TRUE(tickets.take_back());
+  publish_write(initiator, sink.first(8));
+  expect_quiet(target.receives);
+  tickets.leave_to_target();
+  initiator.ring();
+  expect_consumed(1);
+  EXPECT_EQ(sink.byte(7), 0xFE);
+}
+
+TEST_F(Slots, OneThatWasTakenBackAndFoundUnreachableIsRefused) {
+  shm::Tickets tickets{channel().ticket};
+  ASSERT_TRUE(tickets.take_back());
+  tickets.found_unreachable();
+  publish_write(initiator, sink.first(8));
+  target.expect(DAT_CONNECTION_EVENT_BROKEN);
+  EXPECT_EQ(channel().fault, DAT_DTO_ERR_REMOTE_ACCESS);
+  EXPECT_TRUE(sink.is_clear());
+}
+
+TEST_F(Slots, InitiatorThatDiesWhileItHasTakenOneBackHoldsNothingUp) {
+  ok(target.receive(sink, 1));
+  ASSERT_TRUE(shm::Tickets{channel().ticket}.take_back());
+  publish_write(initiator, sink.first(8));
+  initiator.hang_up();
+  target.expect_end();
+  target.expect_failed_receive(1);
+  EXPECT_TRUE(sink.is_clear());
+}
+
+TEST_F(Slots, ShareIsCopiedOnlyWithinTheGrantsOfBothSides) {
+  const Buffer source = side.filled(4096, 1);
+  const Buffer unlisted = side.filled(4096, 1);
+  const Buffer read_only = side.buffer(4096, DAT_MEM_PRIV_REMOTE_READ_FLAG);
+  initiator.copy_key(source.local_key);
+  const std::array declined{&publish_share(initiator, Op::write, unlisted, sink, 0, 4096),
+                            &publish_share(initiator, Op::write, source, sink, 0, 4097),
+                            &publish_share(initiator, Op::write, source, read_only, 0, 4096),
+                            &publish_share(initiator, Op::write, source, sink.from(200'000), 0, 4096),
+                            &publish_share(initiator, Op::send, source, sink, 0, 4096)};
+  expect_consumed(declined.size());
+  for (const shm::Share* share : declined) EXPECT_EQ(share->copied, 0);
+  EXPECT_TRUE(sink.is_clear() && read_only.is_clear());
+
+  const shm::Share& sound = publish_share(initiator, Op::write, source, sink, 1000, 3000);
+  expect_consumed(declined.size() + 1);
+  const bool direct = side.named_attribute("DAPPLE_SHM_COPY") == "direct";
+  EXPECT_EQ(sound.copied != 0, direct);
+  EXPECT_EQ(sink.slice(1000, 2000).holds(1, 1000), direct);
+  EXPECT_TRUE(sink.first(1000).is_clear() && sink.from(3000).is_clear());
+  EXPECT_EQ(channel().share_access.holder, 0U);
+}
+
+// Each message is as long as its place in the order.
+TEST(Turns, AreServedInOrderAcrossLinksThoughTheyWrapOrLeaveGaps) {
+  Side side;
+  DAT_EVD_HANDLE evd = side.evd(DAT_EVD_DTO_FLAG);
+  const Listener listener = side.listen();
+  const Buffer sink = side.buffer(shm::small_send_size);
+  std::array<ScriptedPeer, 3> links;
+  for (ScriptedPeer& link : links) {
+    const Endpoint target = side.endpoint({.receives = evd});
+    for (int receives = 0; receives < 8; ++receives) ok(target.receive(sink, 0));
+    link.connect(listener, target);
+    link.rings_doorbell = false;
+  }
+
+  const std::array<size_t, 9> order{2, 2, 0, 1, 2, 1, 1, 0, 2};
+  links[2].publish(Kind::ping);  // It takes no turn, and hides the earliest.
+  uint32_t turn = UINT32_MAX - 4;
+  for (size_t place = 0; place < order.size(); ++place) {
+    links[order[place]].turn = turn += place % 2 == 0 ? 1 : 2;
+    links[order[place]].publish(Kind::small_send, static_cast<uint8_t>(place));
+  }
+  for (size_t place = 0; place < order.size(); ++place)
+    EXPECT_EQ(poll_event(evd).event_data.dto_completion_event_data.transfered_length, place);
+}
+
+}  // namespace
+}  // namespace dapple::test
