@@ -61,7 +61,14 @@ __attribute__((no_sanitize("thread"))) inline void fill_payload(std::byte* to, c
   *reinterpret_cast<volatile Word*>(to) = *reinterpret_cast<const Word*>(from);
 }
 
-// Clients poll the last word, which must not be seen in part.
+// The end of a transfer from the bulk ring.
+inline void copy_bulk_tail_last(std::byte* to, const std::byte* from, size_t length, bool in_steps) noexcept {
+  const size_t body = length - std::min(length, tail_size);
+  copy_bulk(to, from, body, in_steps);
+  store_tail(to + body, from + body, length - body);
+}
+
+// From a slot. Clients poll the last word, which must not be seen in part.
 inline void copy_payload(std::byte* to, const std::byte* from, size_t length) noexcept {
   if ((address_of(to) | length) % tail_size == 0) [[likely]]
     return copy_short(to, from, length);

@@ -217,9 +217,8 @@ inline void Inbound::tell_consumed() noexcept {
 // The next message is likely to go on where the last one did.
 inline void Inbound::acknowledge(Kind last_kind, uint32_t last_length) noexcept {
   const Slot& next = lane_.slot(consumed_);
-  const void* rest = spills(last_kind, last_length) ? static_cast<const void*>(second_line(next)) : &next;
   look_out_for(next.header, static_cast<uint8_t>(consumed_ + 1),
-               is_in_bulk(last_kind) && next_in_bulk_ != nullptr ? next_in_bulk_ : rest);
+               spills(last_kind, last_length) ? static_cast<const void*>(second_line(next)) : &next);
   tell_consumed();
   count_exchange();
   if (queue_.outstanding() != published() && shared_ == nullptr && serving_) publish_waiting();
@@ -282,24 +281,28 @@ void Inbound::finish_receive(Arrival arrival) noexcept {
   queue_.finish_receive(arrival);
 }
 
-// As a rule it fits the first segment of its receive. Otherwise it is served like a fragment.
+// The start of the oldest receive, if its first segment can take that much. As a rule it can.
+inline std::byte* Inbound::plain_buffer(uint32_t length) const noexcept {
+  const Work& receive = queue_.oldest();
+  const Segment& first = *receive.segments().data();
+  if (receive.segment_count == 0 || length > first.segment_length) [[unlikely]]
+    return nullptr;
+  const Granted buffer =
+      check_own_key(receive_scope_, first.lmr_context, first.virtual_address, length, local_write);
+  return buffer && passes(probe_for(length), buffer, length, true) ? at_address(buffer.address) : nullptr;
+}
+
 inline Inbound::Served Inbound::serve_small_send(const Slot& slot, uint32_t length, bool solicited) noexcept {
   if (length > small_send_size || message_offset_ != 0) [[unlikely]]
     return corrupt("a malformed small send");
   if (const Served found = find_receive(); found != Served::slot) [[unlikely]]
     return found;
-  const Work& receive = queue_.oldest();
-  const Segment& first = *receive.segments().data();
-  if (receive.segment_count != 0 && length <= first.segment_length) [[likely]] {
-    const Granted buffer =
-        check_own_key(receive_scope_, first.lmr_context, first.virtual_address, length, local_write);
-    if (buffer && passes(probe_for(length), buffer, length, true)) [[likely]] {
-      copy_payload(at_address(buffer.address), slot.body.payload.data(), length);
-      finish_receive({Op::send, solicited, length, 0});
-      return Served::slot;
-    }
-  }
-  return serve_unusual_send(slot, length, solicited);
+  std::byte* buffer = plain_buffer(length);
+  if (buffer == nullptr) [[unlikely]]
+    return serve_unusual_send(slot, length, solicited);
+  copy_payload(buffer, slot.body.payload.data(), length);
+  finish_receive({Op::send, solicited, length, 0});
+  return Served::slot;
 }
 
 [[gnu::noinline]] Inbound::Served Inbound::serve_unusual_send(const Slot& slot, uint32_t length,
@@ -326,8 +329,6 @@ inline Inbound::Served Inbound::serve_small_send(const Slot& slot, uint32_t leng
   const Served served =
       is_send ? serve_send(fragment, data, solicited) : serve_rdma(fragment, data, solicited);
   const uint32_t end = fragment.offset + fragment.length;
-  const uint32_t next_offset = (fragment.bulk_offset + bulk_room(fragment.length)) % bulk_size;
-  next_in_bulk_ = fragment.total <= tuning::largest_awaited ? lane_.bulk + next_offset : nullptr;
   if (served == Served::slot) (plain ? rdma_offset_ : message_offset_) = end == fragment.total ? 0 : end;
   return served;
 }
@@ -335,6 +336,14 @@ inline Inbound::Served Inbound::serve_small_send(const Slot& slot, uint32_t leng
 [[gnu::noinline]] Inbound::Served Inbound::serve_send(const Fragment& fragment, const std::byte* data,
                                                       bool solicited) noexcept {
   if (const Served found = find_receive(); found != Served::slot) return found;
+  const bool whole =
+      fragment.op == Op::send && fragment.length == fragment.total && fragment.unreachable == 0;
+  if (std::byte* buffer = whole ? plain_buffer(fragment.total) : nullptr) {
+    copy_bulk_tail_last(buffer, data, fragment.total, fragment.in_steps != 0);
+    finish_receive({Op::send, solicited, fragment.total, 0});
+    return Served::slot;
+  }
+
   const Work& receive = queue_.oldest();
   if (fragment.total > receive.length) return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
   Buffers buffers;

@@ -56,6 +56,7 @@ class Inbound final : public Half {
   // Makes sure that the oldest receive exists.
   Served find_receive() noexcept;
   Served claim_receive() noexcept;
+  [[nodiscard]] std::byte* plain_buffer(uint32_t length) const noexcept;
   void finish_receive(Arrival arrival) noexcept;
   Served fail_receive(DAT_DTO_COMPLETION_STATUS own_status) noexcept;
   Served refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noexcept;
@@ -84,8 +85,7 @@ class Inbound final : public Half {
   uint32_t rdma_offset_ = 0;     // The same for a plain write or read, of which fragments may be left out.
   uint32_t slots_to_search_ = 0;
   bool serving_ = false;
-  const std::byte* next_in_bulk_ = nullptr;  // After a short fragment.
-  Outbound* twin_ = nullptr;                 // The link's other half, if it has the same EVD.
+  Outbound* twin_ = nullptr;  // The link's other half, if it has the same EVD.
   Tickets tickets_;
   Bell bell_;
 

@@ -69,19 +69,18 @@ inline Inbound::Served Inbound::serve_small_write(SmallWrite& write, uint32_t le
     if (!range || fragment.unreachable != 0 || !passes(probe, range, fragment.total, right != remote_read)) {
       return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
     }
-    Buffers memory;
-    memory.assign(range.address, fragment.total);
+    std::byte* memory = at_address(range.address + fragment.offset);
+    const bool in_steps = fragment.in_steps != 0;
     if (right == remote_read) {
-      memory.gather(fragment.offset, fragment.length, data, fragment.in_steps != 0);
+      copy_bulk(data, memory, fragment.length, in_steps);
     } else if (right == remote_write) {
-      memory.scatter(fragment.offset, fragment.length, data, last, fragment.in_steps != 0);
+      (last ? copy_bulk_tail_last : copy_bulk)(memory, data, fragment.length, in_steps);
     } else {
-      std::byte* word = at_address(range.address + fragment.offset);
-      if (fragment.length != sizeof(uint64_t) || address_of(word) % sizeof(uint64_t) != 0) {
+      if (fragment.length != sizeof(uint64_t) || address_of(memory) % sizeof(uint64_t) != 0) {
         return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
       }
       const uint64_t old_value =
-          apply_atomic(word, fragment.op == Op::fetch_add, fragment.value, fragment.compare);
+          apply_atomic(memory, fragment.op == Op::fetch_add, fragment.value, fragment.compare);
       std::memcpy(data, &old_value, sizeof old_value);
     }
   }

@@ -184,7 +184,8 @@ inline const std::byte* second_line(const Slot& slot) noexcept {
 
 // Whether the payload of such a slot reaches its second line.
 constexpr bool spills(Kind kind, uint32_t length) noexcept {
-  return length > (kind == Kind::small_write ? small_write_size : small_send_size) - cache_line;
+  return !is_in_bulk(kind) &&
+         length > (kind == Kind::small_write ? small_write_size : small_send_size) - cache_line;
 }
 
 struct Credit {
@@ -198,11 +199,6 @@ inline uint64_t to_word(Header header) noexcept {
          uint64_t{header.length} << 24 | uint64_t{header.tag} << 32;
 }
 inline uint64_t to_word(Credit credit) noexcept { return credit.receives | uint64_t{credit.shortest} << 32; }
-
-// Fragments follow each other in the bulk ring, and share no pair of lines.
-constexpr uint32_t bulk_room(uint32_t length) noexcept {
-  return static_cast<uint32_t>((length + line_pair - 1) / line_pair * line_pair);
-}
 
 // A posted receive. With key zero only the receiver can fill it.
 struct Descriptor {

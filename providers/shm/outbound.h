@@ -58,11 +58,11 @@ class Outbound final : public Half {
   struct InFlight {
     std::byte* data;  // In the slot or the bulk ring.
     uint32_t length;
-    uint32_t work_offset;
+    uint32_t work_offset = 0;
     Kind kind;
-    bool finishes_work;
-    bool retractable;
-    bool has_reply;
+    bool finishes_work = false;
+    bool retractable = false;
+    bool has_reply = false;
     bool is_first = false;  // Of its work in the ring.
     // `launch` fills these in.
     uint32_t slot_end = 0;
@@ -119,7 +119,15 @@ class Outbound final : public Half {
 
   // ---- outbound_short_cuts.cpp ----
 
+  [[nodiscard]] Granted readable(const Segment& data) const noexcept;
+  std::byte* fill(Kind kind, const Granted& source, uint32_t length, uint64_t target, uint32_t key) noexcept;
+  template <Kind kind>
+  bool send_whole(const Segment& data, bool solicited) noexcept;
+  bool send_fragment_at_once(const Segment& data, bool solicited) noexcept;
   bool start_small(const Work& work) noexcept;
+  template <Kind kind>
+  bool start_whole(const Work& work) noexcept;
+  bool write_directly(const Segment& data, const DAT_RMR_TRIPLET& target, bool mappable) noexcept;
   bool send_once_there_is_room(const Segment& data, bool solicited) noexcept;
   bool write_through_kernel(KeyEntry& entry, uint32_t key, uint64_t target, uint64_t source,
                             uint32_t length) noexcept;
@@ -132,8 +140,17 @@ class Outbound final : public Half {
   // Whether everything earlier has taken effect.
   [[nodiscard]] bool is_clear() const noexcept { return is_oldest() && ring_.has_consumed(data_end_); }
   [[nodiscard]] bool has_flights() const noexcept { return flights_reaped_ != flights_sent_; }
+  [[nodiscard]] bool has_free_flight() const noexcept { return flights_sent_ - flights_reaped_ < slot_count; }
   [[nodiscard]] InFlight& oldest_flight() noexcept { return flights_[flights_reaped_ % slot_count]; }
   [[nodiscard]] bool target_polls() const noexcept { return bell_.attendance() == Attendance::polling; }
+  // Whether a post may return before the target has done work that this side could have.
+  [[nodiscard]] bool may_leave_work() const noexcept {
+    return record_.trusted() && source().attendance() == Attendance::polling;
+  }
+  // A hint that the key is for dapple_mem_alloc memory, which this side stores to by itself.
+  [[nodiscard]] bool is_mappable(uint32_t key) const noexcept {
+    return entry_for(*theirs_.adapter, key).allocation.load(std::memory_order_relaxed) != 0;
+  }
   // Changes whenever either side does anything.
   [[nodiscard]] uint32_t position() const noexcept {
     return queue_.finished() + ring_.sent() + ring_.consumed() + flights_reaped_ + pieces_copied_;
@@ -209,7 +226,7 @@ class Outbound final : public Half {
   return delivered;
 }
 
-inline bool Outbound::launch(InFlight flight, bool solicited) noexcept {
+[[gnu::always_inline]] inline bool Outbound::launch(InFlight flight, bool solicited) noexcept {
   const bool in_slot = flight.kind == Kind::small_send || flight.kind == Kind::small_write;
   const bool delivered = publish(flight.kind, in_slot ? flight.length : 0, solicited);
   flight.slot_end = ring_.sent();

@@ -16,8 +16,7 @@ bool Outbound::asks_target() noexcept {
 // Whether the post should not return yet. The client may make no further call.
 bool Outbound::must_stay() const noexcept {
   if (!running_ || (source().lock().is_wanted() && work_offset_ >= tuning::longest_hold)) return false;
-  const bool may_leave = record_.trusted() && source().attendance() == Attendance::polling &&
-                         started_ == queue_.posted() && replies_due_ == 0;
+  const bool may_leave = may_leave_work() && started_ == queue_.posted() && replies_due_ == 0;
   return cut_short_ || (retractable_flights_ != 0 && !may_leave);
 }
 

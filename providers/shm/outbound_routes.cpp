@@ -56,7 +56,7 @@ inline void Outbound::use_credit() noexcept {
 }
 
 bool Outbound::has_free_slot() noexcept {
-  const auto free = [&] { return ring_.has_free_slot() && flights_sent_ - flights_reaped_ < slot_count; };
+  const auto free = [&] { return ring_.has_free_slot() && has_free_flight(); };
   if (!free()) reap();
   return running_ && free();
 }
@@ -187,8 +187,7 @@ Outbound::Step Outbound::start_rdma(const Work& work) noexcept {
     // A short read would spend on probing its two buffers what it saves on the copy.
     const bool gains =
         work.op == Op::write || (work.op == Op::read && work.length > tuning::largest_unprobed);
-    const bool helped =
-        gains && range && range.entry->allocation.load(std::memory_order_relaxed) == 0 && asks_target();
+    const bool helped = gains && range && !is_mappable(work.remote_key) && asks_target();
     if (helped && method_ != CopyMethod::halves) return stage(work, Route::ring_retractable);
     route_ = helped && wait_until_clear() ? Route::halves : Route::direct;
   }

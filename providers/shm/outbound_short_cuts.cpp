@@ -5,72 +5,129 @@
 
 namespace dapple::shm {
 
-// With nothing ahead of it, and sure to be delivered.
-bool Outbound::send_at_once(const Segment& data, bool solicited) noexcept {
+namespace {
+
+// The general path would not cut it up either.
+constexpr uint32_t largest_whole = tuning::smallest_fragment + tuning::smallest_fragment / 4 - 1;
+
+}  // namespace
+
+// Fills the next slot with a whole message, and returns where the data went: null if the bulk ring is full.
+[[gnu::always_inline]] inline std::byte* Outbound::fill(Kind kind, const Granted& source, uint32_t length,
+                                                        uint64_t target, uint32_t key) noexcept {
   Slot& slot = ring_.next_slot();
-  prefetch_for_write(&slot);  // The target is polling it.
+  if (!is_in_bulk(kind)) {
+    std::byte* payload = kind == Kind::small_write ? slot.write.payload.data() : slot.body.payload.data();
+    fill_payload(payload, at_address(source.address), length);
+    if (kind == Kind::small_write) {
+      slot.write.address = target;
+      slot.write.key = key;
+    }
+    return payload;
+  }
+  const std::optional<uint32_t> offset = ring_.reserve_bulk(length);
+  if (!offset) return nullptr;
+  bulk_use_.note_use();
+  copy_bulk(ring_.lane().bulk + *offset, at_address(source.address), length, true);
+  slot.body.fragment = {.remote_address = target,
+                        .value = 0,
+                        .compare = 0,
+                        .key = key,
+                        .total = length,
+                        .offset = 0,
+                        .length = length,
+                        .bulk_offset = *offset,
+                        .op = kind == Kind::fragment ? Op::send : Op::write,
+                        .unreachable = 0,
+                        .in_steps = 1};
+  return ring_.lane().bulk + *offset;
+}
+
+inline Granted Outbound::readable(const Segment& data) const noexcept {
+  const Granted source =
+      check_own_key(own_, data.lmr_context, data.virtual_address, data.segment_length, local_read);
+  if (!source || !passes(Probe::first_use, source, data.segment_length, false)) [[unlikely]]
+    return {};
+  return {source.entry, source.key, source.address};
+}
+
+bool Outbound::send_at_once(const Segment& data, bool solicited) noexcept {
+  prefetch_for_write(&ring_.next_slot());  // The target is polling it.
+  if (data.segment_length <= small_send_size) [[likely]]
+    return send_whole<Kind::small_send>(data, solicited);
+  return send_fragment_at_once(data, solicited);
+}
+
+[[gnu::flatten, gnu::noinline]] bool Outbound::send_fragment_at_once(const Segment& data,
+                                                                     bool solicited) noexcept {
+  return data.segment_length <= largest_whole && has_free_flight() &&
+         send_whole<Kind::fragment>(data, solicited);
+}
+
+// With nothing ahead of it, and sure to be delivered.
+template <Kind kind>
+bool Outbound::send_whole(const Segment& data, bool solicited) noexcept {
   const uint32_t length = data.segment_length;
-  if (spills(Kind::small_send, length)) prefetch_for_write(second_line(slot));
-  if (length > small_send_size || !running_ || peer_shares_receives_ ||
+  if (spills(kind, length)) prefetch_for_write(second_line(ring_.next_slot()));
+  if (!running_ || peer_shares_receives_ ||
       (bell_.attendance() == Attendance::absent && peer_->allows_direct_copy())) [[unlikely]] {
     return false;
   }
   if (!ring_.has_free_slot() || ring_.credits() == 0) [[unlikely]]
     return send_once_there_is_room(data, solicited);
-  const Granted source = check_own_key(own_, data.lmr_context, data.virtual_address, length, local_read);
-  if (!source || !passes(Probe::first_use, source, length, false) || !receive_is_known_to_hold(length))
-      [[unlikely]] {
+  const Granted source = readable(data);
+  if (!source || !receive_is_known_to_hold(length)) [[unlikely]]
     return false;
+
+  std::byte* staged = fill(kind, source, length, 0, 0);
+  if constexpr (kind == Kind::small_send) {
+    running_ = publish(kind, length, solicited);
+  } else {
+    if (staged == nullptr) return false;
+    running_ = launch({.data = staged, .length = length, .kind = kind}, solicited);
+    ring_.prepare_bulk(length);
   }
-  fill_payload(slot.body.payload.data(), at_address(source.address), length);
-  running_ = publish(Kind::small_send, length, solicited);
   ring_.use_credit();
   data_end_ = trusted_end_ = ring_.sent();
   count_exchange();
   return running_;
 }
 
-// One that the target judges, and that nobody need wait for: a write to a trusted target, or a send to a
-// shared queue.
+// A request that the target judges, and that the post need not wait for: a write to a trusted target, or a
+// send to a shared queue.
 bool Outbound::start_small(const Work& work) noexcept {
-  Slot& slot = ring_.next_slot();
-  const bool writing = work.op == Op::write;
-  if (work.length > (writing ? small_write_size : small_send_size) || work.segment_count != 1 ||
-      work.fenced() || started_ + 1 != queue_.posted() || !running_ || !ring_.has_free_slot() ||
-      flights_sent_ - flights_reaped_ == slot_count) {
+  if (work.segment_count != 1 || work.fenced() || started_ + 1 != queue_.posted() || !running_ ||
+      !ring_.has_free_slot() || !has_free_flight()) [[unlikely]] {
     return false;
   }
-  prefetch_for_write(&slot);
-  if (spills(writing ? Kind::small_write : Kind::small_send, work.length))
-    prefetch_for_write(second_line(slot));
-  const bool retractable = writing && peer_->allows_direct_copy();
-  const bool suits =
-      writing ? entry_for(*theirs_.adapter, work.remote_key).allocation.load(std::memory_order_relaxed) == 0
-              : work.op == Op::send && peer_shares_receives_;
-  if (!suits || (retractable &&
-                 !(record_.trusted() && target_polls() && source().attendance() == Attendance::polling))) {
+  if (work.op == Op::send)
+    return peer_shares_receives_ && work.length <= small_send_size && start_whole<Kind::small_send>(work);
+  if (work.op != Op::write || is_mappable(work.remote_key) ||
+      (peer_->allows_direct_copy() && !(target_polls() && may_leave_work()))) {
     return false;
   }
-  const Segment& data = work.segments().front();
-  const Granted source = check_own_key(own_, data.lmr_context, data.virtual_address, work.length, local_read);
-  if (!source || !passes(Probe::first_use, source, work.length, false)) [[unlikely]]
-    return false;
+  return work.length <= small_write_size
+             ? start_whole<Kind::small_write>(work)
+             : work.length <= largest_whole && start_whole<Kind::rdma_fragment>(work);
+}
 
-  std::byte* payload = writing ? slot.write.payload.data() : slot.body.payload.data();
-  fill_payload(payload, at_address(source.address), work.length);
-  if (writing) {
-    slot.write.address = work.remote_address;
-    slot.write.key = work.remote_key;
-  }
-  launch({.data = payload,
-          .length = work.length,
-          .work_offset = 0,
-          .kind = writing ? Kind::small_write : Kind::small_send,
+template <Kind kind>
+[[gnu::flatten, gnu::noinline]] bool Outbound::start_whole(const Work& work) noexcept {
+  const uint32_t length = work.length;
+  prefetch_for_write(&ring_.next_slot());
+  if (spills(kind, length)) prefetch_for_write(second_line(ring_.next_slot()));
+  const Granted source = readable(work.segments().front());
+  std::byte* staged = source ? fill(kind, source, length, work.remote_address, work.remote_key) : nullptr;
+  if (staged == nullptr) [[unlikely]]
+    return false;
+  launch({.data = staged,
+          .length = length,
+          .kind = kind,
           .finishes_work = true,
-          .retractable = retractable,
-          .has_reply = false},
+          .retractable = has_ticket(kind) && peer_->allows_direct_copy()},
          work.solicited());
   ++started_;
+  if (is_in_bulk(kind)) ring_.prepare_bulk(length);
   if (need() == Need::nothing) {
     set_need(Need::completions);
     if (!may_go_untold()) drain();
@@ -92,12 +149,17 @@ bool Outbound::start_small(const Work& work) noexcept {
 
 bool Outbound::write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target) noexcept {
   if (!running_ || !ring_.has_consumed(data_end_)) return false;
-  const bool mappable =
-      entry_for(*theirs_.adapter, target.rmr_context).allocation.load(std::memory_order_relaxed) != 0;
-  if (!mappable && (target_polls() || data.segment_length > tuning::longest_hold)) {
+  const bool mappable = is_mappable(target.rmr_context);
+  if (!mappable && (target_polls() || !peer_->allows_direct_copy())) {
     prefetch_for_write(&ring_.next_slot());
     return false;
   }
+  return data.segment_length <= tuning::longest_hold && write_directly(data, target, mappable);
+}
+
+[[gnu::flatten, gnu::noinline]] bool Outbound::write_directly(const Segment& data,
+                                                              const DAT_RMR_TRIPLET& target,
+                                                              bool mappable) noexcept {
   // A guess, so that the line is on its way during the checks.
   if (mapping_shift_ != 0) prefetch_for_write(at_address(target.virtual_address + mapping_shift_));
   const uint32_t length = data.segment_length;
@@ -126,8 +188,7 @@ bool Outbound::write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target)
   const Granted range{&entry, key, target};
   Buffers buffers;
   buffers.assign(source, length);
-  return peer_->allows_direct_copy() &&
-         remote_.write({range, buffers, 0, length}) == RemoteMemory::Outcome::done;
+  return remote_.write({range, buffers, 0, length}) == RemoteMemory::Outcome::done;
 }
 
 }  // namespace dapple::shm

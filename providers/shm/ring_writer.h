@@ -85,7 +85,7 @@ class RingWriter {
 
   // Returns the offset of `length` contiguous bytes, which stay reserved until `release_bulk(bulk_end())`.
   std::optional<uint32_t> reserve_bulk(uint32_t length) noexcept {
-    const uint32_t size = bulk_room(length);
+    const auto size = static_cast<uint32_t>((length + line_pair - 1) / line_pair * line_pair);
     const uint32_t to_wrap = bulk_size - bulk_end_ % bulk_size;
     const uint32_t start = bulk_end_ + (size > to_wrap ? to_wrap : 0);
     if (start + size - bulk_released_ > bulk_size) return std::nullopt;

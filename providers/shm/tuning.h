@@ -15,8 +15,6 @@ inline constexpr uint32_t smallest_fragment = 4096;
 inline constexpr uint32_t largest_fragment = 32 * 1024;
 // After a message of up to this size, the sender fetches the lines for another like it.
 inline constexpr uint32_t largest_prepared = 16 * 1024;
-// After one of up to this size, the receiver polls the first line of the next.
-inline constexpr uint32_t largest_awaited = 512;
 inline constexpr uint32_t copy_step = 2048;
 // Up to this size, a polled message is not worth a system call to see whether its buffer is still mapped.
 inline constexpr uint32_t largest_unprobed = 64 * 1024;
@@ -40,7 +38,7 @@ inline constexpr uint32_t polls_for_an_answer = 24;
 inline constexpr uint32_t most_unhurried_slots = 32;
 
 inline constexpr uint32_t poll_batch = 32;
-inline constexpr uint32_t slots_prefetched = 4;
+inline constexpr uint32_t slots_prefetched = 8;
 inline constexpr unsigned placement_spins = 64;
 inline constexpr unsigned ordering_spins = 64;
 inline constexpr unsigned answer_spins = 128;
