@@ -100,7 +100,6 @@ class Outbound final : public Half {
   [[nodiscard]] bool target_answers() noexcept;
   [[nodiscard]] bool may_bypass_ring() noexcept;
   [[nodiscard]] bool has_free_slot() noexcept;
-  void use_credit() noexcept;
 
   // ---- outbound_help.cpp ----
 
@@ -135,6 +134,12 @@ class Outbound final : public Half {
   // Both publish the next slot, and return false if the target has closed. The second records a flight.
   bool publish(Kind kind, uint32_t length, bool solicited, bool urgent = true) noexcept;
   bool launch(InFlight flight, bool solicited) noexcept;
+
+  void use_credit() noexcept {
+    if (peer_shares_receives_) return;
+    ring_.use_credit();
+    if (suspect_receives_ != 0) --suspect_receives_;
+  }
 
   [[nodiscard]] bool is_oldest() const noexcept { return started_ == queue_.finished(); }
   // Whether everything earlier has taken effect.

@@ -29,8 +29,9 @@ bool Outbound::must_stay() const noexcept {
   if (stalled_looks_ == looks_per_clock_reading) stalled_since_ = now;
 
   const uint32_t length = has_flights() ? oldest_flight().length : 0;
-  if (now - stalled_since_ >= tuning::patience(length)) take_back_all();
-  return stalled_at_ != position() || now - stalled_since_ < tuning::longest_stay(length);
+  const Clock::duration stalled = now - stalled_since_ - record_.grace();
+  if (stalled >= tuning::patience(length)) take_back_all();
+  return stalled_at_ != position() || stalled < tuning::longest_stay(length);
 }
 
 bool Outbound::wait_a_moment() noexcept {

@@ -49,12 +49,6 @@ inline bool Outbound::receive_surely_holds(uint32_t length) noexcept {
   return receive_is_known_to_hold(length);
 }
 
-inline void Outbound::use_credit() noexcept {
-  if (peer_shares_receives_) return;
-  ring_.use_credit();
-  if (suspect_receives_ != 0) --suspect_receives_;
-}
-
 bool Outbound::has_free_slot() noexcept {
   const auto free = [&] { return ring_.has_free_slot() && has_free_flight(); };
   if (!free()) reap();

@@ -93,17 +93,23 @@ bool Outbound::send_whole(const Segment& data, bool solicited) noexcept {
   return running_;
 }
 
-// A request that the target judges, and that the post need not wait for: a write to a trusted target, or a
-// send to a shared queue.
+// A request that is finished when the target has consumed it, and that the post need not wait for: a write to
+// a trusted target, or a send that follows one or goes to a shared queue.
 bool Outbound::start_small(const Work& work) noexcept {
   if (work.segment_count != 1 || work.fenced() || started_ + 1 != queue_.posted() || !running_ ||
       !ring_.has_free_slot() || !has_free_flight()) [[unlikely]] {
     return false;
   }
-  if (work.op == Op::send)
-    return peer_shares_receives_ && work.length <= small_send_size && start_whole<Kind::small_send>(work);
-  if (work.op != Op::write || is_mappable(work.remote_key) ||
-      (peer_->allows_direct_copy() && !(target_polls() && may_leave_work()))) {
+  const bool may_leave = target_polls() && may_leave_work();
+  if (work.op == Op::send) {
+    if (work.length > small_send_size || (retractable_flights_ != 0 && !may_leave)) return false;
+    if (peer_shares_receives_) return start_whole<Kind::small_send>(work);
+    if (retractable_flights_ == 0 || !ring_.has_credit() || !start_whole<Kind::small_send>(work))
+      return false;
+    use_credit();
+    return true;
+  }
+  if (work.op != Op::write || is_mappable(work.remote_key) || (peer_->allows_direct_copy() && !may_leave)) {
     return false;
   }
   return work.length <= small_write_size

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 
 namespace dapple::shm {
@@ -17,16 +18,22 @@ class TargetRecord {
     return false;
   }
   [[nodiscard]] bool trusted() const noexcept { return served_ >= bar_; }
+  // A small part of the time that the target has saved, which it may now spend on a pause.
+  [[nodiscard]] std::chrono::nanoseconds grace() const noexcept {
+    return std::chrono::nanoseconds{std::min<uint64_t>(unmissed_, most_graced) * 250};
+  }
   [[nodiscard]] uint32_t misses() const noexcept { return misses_; }
 
   void served() noexcept {
     penalty_ /= 2;
+    ++unmissed_;
     if (++served_ == bar_ * steady_factor) [[unlikely]]
       served_ = bar_ = std::max(bar_ / 2, lowest_bar);
   }
   // The initiator had to take work back.
   void missed() noexcept {
     ++misses_;
+    unmissed_ = 0;
     served_ = 0;
     skips_left_ = penalty_;
     penalty_ = std::min(penalty_ * 2 + 1, most_skips);
@@ -41,6 +48,7 @@ class TargetRecord {
   static constexpr uint32_t most_skips = 255;
   static constexpr uint32_t lowest_bar = 32;
   static constexpr uint32_t highest_bar = 1U << 15;
+  static constexpr uint32_t most_graced = 400;
   static constexpr uint32_t steady_factor = 8;
 
   uint32_t served_ = 0;  // In a row.
@@ -48,6 +56,7 @@ class TargetRecord {
   uint32_t skips_left_ = 0;
   uint32_t penalty_ = 0;
   uint32_t misses_ = 0;
+  uint64_t unmissed_ = 0;
 };
 
 }  // namespace dapple::shm

@@ -24,12 +24,12 @@ inline constexpr uint32_t longest_hold = 2 * 1024 * 1024;
 // A bulk ring that has not been used for this long gives its pages back.
 inline constexpr std::chrono::seconds idle_period{1};
 
-// A slot that has not been started in about the time of a direct copy is taken back.
+// About the time of a direct copy. A slot that has not been started by then is taken back.
 constexpr std::chrono::nanoseconds patience(uint32_t length) {
-  return std::chrono::nanoseconds{1500 + length / 4};
+  return std::chrono::nanoseconds{4000 + length / 4};
 }
 // A post waits no longer for a target that has started on a slot, and so may have lost its processor.
-constexpr std::chrono::nanoseconds longest_stay(uint32_t length) { return 16 * patience(length); }
+constexpr std::chrono::nanoseconds longest_stay(uint32_t length) { return 8 * patience(length); }
 
 // For how many polls after a post the target's count is left unread: as a rule, and when the target has been
 // answering, so that the count is likely to ride in. Neither holds with this many slots outstanding.
