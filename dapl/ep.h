@@ -189,23 +189,22 @@ class BiasedQueue {
     if (lock == nullptr || !lock->try_lock_by_bias()) [[unlikely]]
       return;
     if (cell->queue_lock[side].load(std::memory_order_relaxed) != lock) [[unlikely]] {
-      lock->unlock_by_bias();
+      Lock::unlock_by_bias();
       return;
     }
-    lock_ = lock;
     queue_ = &static_cast<Ep*>(cell->object.load(std::memory_order_relaxed))->queue(side);
+    if (queue_ == nullptr) __builtin_unreachable();
   }
   BiasedQueue(const BiasedQueue&) = delete;
   BiasedQueue& operator=(const BiasedQueue&) = delete;
   [[gnu::always_inline]] ~BiasedQueue() {
-    if (lock_ != nullptr) lock_->unlock_by_bias();
+    if (queue_ != nullptr) Lock::unlock_by_bias();
   }
 
-  explicit operator bool() const noexcept { return lock_ != nullptr; }
+  explicit operator bool() const noexcept { return queue_ != nullptr; }
   Queue* operator->() const noexcept { return queue_; }
 
  private:
-  Lock* lock_ = nullptr;
   Queue* queue_ = nullptr;
 };
 

@@ -93,7 +93,7 @@ DAT_RETURN Evd::post_software_event(void* pointer) noexcept {
   if (has_waiter()) {
     waiter_->notify();
   } else if (cno_) {
-    cno_->trigger(handle());
+    cno_->trigger(handle(), source_ && !lent_);
   }
 }
 
@@ -151,27 +151,25 @@ inline bool Evd::dequeue_waiting_completion(DAT_EVENT& event) noexcept {
 DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
   if (has_waiter()) [[unlikely]]
     return invalid_state(DAT_INVALID_STATE_EVD_WAITER);
-  if (ring_.size() == 0 && source_) source_->poll();
-  return dequeue_stored(event);
-}
-
-inline bool Evd::dequeue_from_source(DAT_EVENT& event) noexcept {
-  if (!source_->poll_into(event)) return false;
-  event.event_number = DAT_DTO_COMPLETION_EVENT;
-  event.evd_handle = handle();
-  ++counters_.dequeued;
-  IdlePolling::worked();
-  return true;
-}
-
-DAT_RETURN Evd::dequeue_stored(DAT_EVENT& event) noexcept {
-  if (ring_.size() == 0) {
+  if (ring_.size() == 0 && source_ && poll_source(event)) {
+    event.event_number = DAT_DTO_COMPLETION_EVENT;
+    event.evd_handle = handle();
+    IdlePolling::worked();
+  } else if (ring_.size() != 0) {
+    take(event);
+  } else {
     ++counters_.empty_dequeues;
     return source_ ? bare(DAT_QUEUE_EMPTY) : error(DAT_QUEUE_EMPTY);
   }
   ++counters_.dequeued;
-  take(event);
   return DAT_SUCCESS;
+}
+
+// True if the source has put a completion straight into `event`.
+inline bool Evd::poll_source(DAT_EVENT& event) noexcept {
+  if (source_hands_over_ && !listened_to_) return source_->poll_into(event);
+  source_->poll();
+  return false;
 }
 
 uint32_t Evd::count_receives(DAT_EP_HANDLE ep) const noexcept {
@@ -222,12 +220,27 @@ void Evd::rouse_waiter() noexcept {
 void Evd::update_listeners() noexcept {
   const bool triggers = cno_ && enabled_;
   listened_to_ = has_waiter() || triggers;
-  const bool watched = source_ && (triggers || progress_requests_ != 0);
+  const bool watched = source_ && ((triggers && !lent_) || progress_requests_ != 0);
   if (watched == watched_) return;
   rouse_waiter();
   watched_ = watched;
   source_->set_audience(watched ? Audience::progress_thread : Audience::pollers);
   source_->drain();
+}
+
+void Evd::poll_for(const Cno& cno, bool lending) noexcept {
+  if (cno_.get() != &cno || has_waiter()) return;
+  if (!lent_) [[unlikely]] {
+    if (!lending || !cno.borrows(handle())) return;
+    lent_ = true;
+    update_listeners();
+  }
+  source_->poll();
+}
+
+void Evd::stop_lending() noexcept {
+  lent_ = false;
+  update_listeners();
 }
 
 void Evd::request_progress(bool wanted) noexcept {
@@ -256,6 +269,7 @@ void Evd::set_cno(Cno* cno) noexcept {
   drain();
   const std::lock_guard guard{lock()};
   cno_ = Use{cno};
+  lent_ = false;
   update_listeners();
 }
 
@@ -367,56 +381,33 @@ namespace {
 
 Evd& evd_in(const Cell& cell) { return *static_cast<Evd*>(cell.object.load(std::memory_order_relaxed)); }
 
-[[gnu::noinline]] DAT_RETURN dequeue_in_general(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
-  DAT_RETURN result = DAT_SUCCESS;
-  {
-    const Locked<Evd> evd{handle};
-    if (!evd) [[unlikely]]
-      return invalid_handle(Evd::role);
-    if (event == nullptr) [[unlikely]]
-      return invalid_argument(2);
-    result = evd->dequeue(*event);
-  }
-  if (result != DAT_SUCCESS) IdlePolling::found_nothing();
-  return result;
-}
-
 // Releases the lock.
-[[gnu::flatten, gnu::noinline]] DAT_RETURN dequeue_by_bias(Cell& cell, DAT_EVENT& event) noexcept {
+[[gnu::flatten, gnu::noinline]] DAT_RETURN dequeue_locked(Cell& cell, DAT_EVENT& event) noexcept {
   const DAT_RETURN result = holds(cell, Evd::type) ? evd_in(cell).dequeue(event) : invalid_handle(Evd::role);
-  cell.lock.unlock_by_bias();
+  cell.lock.unlock();
   if (result != DAT_SUCCESS) IdlePolling::found_nothing();
   return result;
 }
 
-// So do these two.
-[[gnu::flatten, gnu::noinline]] DAT_RETURN dequeue_after_poll(Cell& cell, DAT_EVENT& event) noexcept {
-  const DAT_RETURN result = evd_in(cell).dequeue_stored(event);
-  cell.lock.unlock_by_bias();
-  if (result != DAT_SUCCESS) IdlePolling::found_nothing();
-  return result;
-}
-
-[[gnu::noinline]] DAT_RETURN dequeue_directly(Cell& cell, DAT_EVENT& event, Evd& evd) noexcept {
-  if (!evd.dequeue_from_source(event)) return dequeue_after_poll(cell, event);
-  cell.lock.unlock_by_bias();
-  return DAT_SUCCESS;
+[[gnu::noinline]] DAT_RETURN lock_and_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
+  Cell* cell = find_cell(handle, Evd::type);
+  if (cell == nullptr) return invalid_handle(Evd::role);
+  if (event == nullptr) return invalid_argument(2);
+  cell->lock.lock();
+  return dequeue_locked(*cell, *event);
 }
 
 }  // namespace
 
-// First the case of the EVD's usual thread. The cell of any other object, dead or alive, may be locked too.
+// A completion that is waiting for the EVD's usual thread needs no stack frame. The cell of any other object,
+// dead or alive, may be locked too.
 [[gnu::flatten]] DAT_RETURN api::evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
   Cell* cell = cell_at(handle);
   if (cell == nullptr || event == nullptr || !cell->lock.try_lock_by_bias()) [[unlikely]]
-    return dequeue_in_general(handle, event);
-  if (!holds(*cell, Evd::type)) [[unlikely]]
-    return dequeue_by_bias(*cell, *event);
-  if (Evd& evd = evd_in(*cell); !evd.dequeue_waiting_completion(*event)) {
-    if (evd.can_dequeue_from_source()) return dequeue_directly(*cell, *event, evd);
-    return dequeue_by_bias(*cell, *event);
-  }
-  cell->lock.unlock_by_bias();
+    return lock_and_dequeue(handle, event);
+  if (!holds(*cell, Evd::type) || !evd_in(*cell).dequeue_waiting_completion(*event))
+    return dequeue_locked(*cell, *event);
+  Lock::unlock_by_bias();
   return DAT_SUCCESS;
 }
 

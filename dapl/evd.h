@@ -49,16 +49,13 @@ class Evd final : public Object {
   DAT_RETURN dequeue(DAT_EVENT& event) noexcept;
   // The commonest case of that, which makes no call. Defined beside its caller.
   inline bool dequeue_waiting_completion(DAT_EVENT& event) noexcept;
-  // The next commonest, where the source can hand over a completion. It may find nothing, or fill the ring.
-  [[nodiscard]] bool can_dequeue_from_source() const noexcept {
-    return ring_.size() == 0 && source_hands_over_ && !listened_to_;
-  }
-  inline bool dequeue_from_source(DAT_EVENT& event) noexcept;
-  // What `dequeue` does once it has polled.
-  DAT_RETURN dequeue_stored(DAT_EVENT& event) noexcept;
   // Releases the lock while it spins or sleeps.
   DAT_RETURN wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                   DAT_EVENT& event, DAT_COUNT& left);
+  // A call on the CNO polls the source in place of the progress thread, from the first that is `lending`
+  // until `stop_lending`.
+  void poll_for(const Cno& cno, bool lending) noexcept;
+  void stop_lending() noexcept;
   DAT_RETURN post_software_event(void* pointer) noexcept;
   // Successful or failed receives of that endpoint that have not been dequeued.
   [[nodiscard]] uint32_t count_receives(DAT_EP_HANDLE ep) const noexcept;
@@ -90,6 +87,7 @@ class Evd final : public Object {
   void notify() noexcept;
   void take(DAT_EVENT& event) noexcept;
   inline void take_completion(DAT_EVENT& event) noexcept;
+  inline bool poll_source(DAT_EVENT& event) noexcept;
   void complete(const Event& stored, DAT_EVENT& event) const noexcept;
   void set_capacity(uint32_t capacity) noexcept;
   void update_listeners() noexcept;
@@ -112,6 +110,7 @@ class Evd final : public Object {
   uint32_t solicited_queues_ = 0;
   uint32_t progress_requests_ = 0;
   bool watched_ = false;  // The source's audience is the progress thread.
+  bool lent_ = false;     // To the CNO.
   bool enabled_ = true;
   bool waitable_ = true;
   bool discards_ = false;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/log.h"
+#include "providers/shm/outbound.h"
 #include "providers/shm/shared_receives.h"
 #include "providers/shm/tuning.h"
 
@@ -22,23 +23,40 @@ bool can_fill(const Scope& scope, const Segment& segment) {
 }  // namespace
 
 Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyTable& keys, const Scope& own,
-                 CreditExchange& credits, const Fd& socket)
-    : Half{static_cast<ShmSource&>(spec.receive_source), lane.channel.target_interest, true},
+                 Riders& riders, const Fd& socket)
+    : Half{static_cast<ShmSource&>(spec.receive_source), lane.channel.target_interest, Need::progress},
       lane_{lane},
       queue_{spec.receives},
-      credits_{credits},
+      riders_{riders},
+      given_credit_{&riders.their_credit},
       own_{own},
+      receive_scope_{own},
+      shared_{static_cast<SharedReceives*>(spec.shared)},
+      tickets_{lane.channel.ticket},
       bell_{lane.channel.initiator_interest, opposite.target_rung, socket},
       owner_{spec.owner},
       keys_{keys},
-      shared_{static_cast<SharedReceives*>(spec.shared)},
-      receive_scope_{own.adapter, shared_ != nullptr ? shared_->zone() : own.zone, own.link} {
+      remote_{lane.channel.share_access, opposite.target_interest} {
+  if (shared_ != nullptr) receive_scope_.zone = shared_->zone();
+  look_out_for(lane_.slot(0).header, 1, &lane_.slot(0));
   lane_.channel.credit.store(0);  // An accept that failed may have left another endpoint's.
   publish_waiting();
 }
 
+void Inbound::pair_with(Outbound& outbound) noexcept {
+  if (&outbound.source() == &source()) twin_ = &outbound;
+}
+
 void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
+  peer_ = &peer;
+  theirs_ = {&peer.segment(), greeting.zone, greeting.link};
+  if (greeting.shares_receives != 0) given_credit_ = &riders_.their_consumed;
+  // A process in another PID namespace has no id here, so each of its adapters counts as a sender.
+  constexpr uint32_t no_process_id = 1U << 31;
+  set_sender(peer.process() != 0 ? static_cast<uint32_t>(peer.process())
+                                 : static_cast<uint32_t>(greeting.identity.id) | no_process_id);
   bell_.open(peer.segment(), greeting.outbound);
+  remote_.open(peer);
   allow_streaming(peer.takes_remote_fences());
   serving_ = true;
 }
@@ -63,7 +81,7 @@ inline void Inbound::describe(const Work& work) noexcept {
 inline void Inbound::announce_credit() noexcept {
   const uint64_t credit = to_word(credit_);
   lane_.channel.credit.store(credit, std::memory_order_release);
-  credits_.to_send.store(credit, std::memory_order_release);
+  riders_.own_credit.store(credit, std::memory_order_release);
   bell_.ring();
 }
 
@@ -90,212 +108,268 @@ void Inbound::publish_newest(const Work& work) noexcept {
 
 inline bool Inbound::has_slot(Header& header) const noexcept {
   header = std::bit_cast<Header>(lane_.slot(consumed_).header.load(std::memory_order_acquire));
-  return header.serial == static_cast<uint16_t>(consumed_ + 1);
+  return header.serial == static_cast<uint8_t>(consumed_ + 1) && serving_;
 }
 
-inline void Inbound::take_credit(const Slot& slot) noexcept {
-  credits_.received.store(slot.credit.load(std::memory_order_relaxed), std::memory_order_release);
-}
-
-bool Inbound::poll() noexcept {
+// A lone send goes to the consumer at once. In a run, the sender is told of a whole batch together, as it may
+// be reading that line.
+[[gnu::flatten]] Half::Found Inbound::poll() noexcept {
   Header header{};
-  in_a_run_ = has_slot(header) && (deliver_small_sends(header) || serve(tuning::poll_batch));
-  return in_a_run_;
+  if (!has_slot(header)) [[unlikely]]
+    return Found::nothing;
+  const uint32_t most_receives = is_in_a_run() ? tuning::poll_batch : 1;
+  if (is_ready(Kind::small_send, header))
+    return serve_run<Kind::small_send>(header, most_receives) ? Found::receive : Found::nothing;
+  if (!is_ready(Kind::small_write, header)) return serve(tuning::poll_batch, most_receives);
+
+  // No event ends the poll, so it must look at the next slot. The prefetch keeps that from being a miss.
+  if (!serve_run<Kind::small_write>(header, tuning::poll_batch)) return Found::nothing;
+  __builtin_prefetch(&lane_.slot(consumed_ + 1));
+  return has_slot(header) ? std::max(serve(tuning::poll_batch, most_receives), Found::work) : Found::work;
 }
 
-// The common case on its own. After a lone message, looking at the next slot would cost a cache miss. In a
-// run, the sender is told of a whole batch at once, as it may be reading those lines.
-[[gnu::flatten, gnu::noinline]] bool Inbound::deliver_small_sends(Header header) noexcept {
-  if (!serving_ || message_offset_ != 0 || shared_ != nullptr || !is_polled() || !deliver_small_send(header))
-      [[unlikely]] {
-    return false;
-  }
-  if (in_a_run_) {
-    uint32_t count = 1;
-    while (count < tuning::poll_batch && has_slot(header) && deliver_small_send(header)) ++count;
-  }
-  take_credit(lane_.slot(consumed_ - 1));
-  consume_slot();
-  count_exchange();
-  if (queue_.outstanding() != published()) publish_waiting();
+inline bool Inbound::is_ready(Kind kind, Header header) const noexcept {
+  return header.kind == kind && (!takes_turn(kind) || source().turns().is_next(sender(), header.tag));
+}
+
+// What `serve` does, for a compiler that knows the kind.
+template <Kind kind>
+[[gnu::flatten, gnu::noinline]] bool Inbound::serve_run(Header header, uint32_t most) noexcept {
+  const uint32_t first = consumed_;
+  uint32_t length = 0;
+  do {
+    length = header.length;
+    if (!serve_slot(kind, header)) break;
+  } while (--most != 0 && has_slot(header) && is_ready(kind, header));
+  if (consumed_ == first) return false;
+  acknowledge(kind, length);
   return true;
 }
 
-inline bool Inbound::deliver_small_send(Header header) noexcept {
-  const Slot& slot = lane_.slot(consumed_);
-  if (header.kind != Kind::small_send || header.length > small_send_size || published() == 0) [[unlikely]]
-    return false;
-  const Work& receive = queue_.oldest();
-  const Segment& first = *receive.segments().data();
-  if (receive.segment_count == 0 || header.length > first.segment_length) [[unlikely]]
-    return false;
-  const Granted buffer = check_own_key(own_, first.lmr_context, first.virtual_address, header.length,
-                                       local_write | seen_writable);
-  if (!buffer) [[unlikely]]
-    return false;
-
-  ++consumed_;
-  // Clients poll the last word, which must not be seen in part.
-  if ((buffer.address | header.length) % tail_size == 0) [[likely]] {
-    copy_short(at_address(buffer.address), slot.payload.data(), header.length);
-  } else {
-    copy_tail_last(at_address(buffer.address), slot.payload.data(), header.length);
-  }
-  finish_receive({Op::send, header.solicited != 0, header.length, 0});
-  return true;
+// A write that the initiator could have taken back is left to its judgement of this side: see TargetRecord.
+bool Inbound::drain() noexcept {
+  const Found found = serve(slot_count, UINT32_MAX);
+  return found == Found::receive || (found == Found::work && !peer_->allows_direct_copy());
 }
 
-// A poll stops at the first completion, as above.
-[[gnu::noinline]] bool Inbound::serve(uint32_t most_slots) noexcept {
-  const uint32_t before = consumed_;
-  const uint32_t receives_before = receives_used_;
-  Header header{};
-  while (serving_ && consumed_ - before < most_slots && has_slot(header)) {
-    const Slot& slot = lane_.slot(consumed_);
-    take_credit(slot);
-    const Served served = header.kind == Kind::small_send  ? serve_small_send(slot, header)
-                          : header.kind == Kind::fragment  ? serve_fragment(slot, header)
-                          : header.kind == Kind::placement ? serve_placement(slot, header)
-                          : header.kind == Kind::ping      ? Served::slot
-                                                           : corrupt("an unknown kind of message");
-    if (served != Served::slot) break;
-    ++consumed_;
-    count_exchange();
+[[gnu::flatten, gnu::noinline]] Half::Found Inbound::serve(uint32_t most_slots,
+                                                           uint32_t most_receives) noexcept {
+  const bool polling = most_slots != slot_count;
+  const uint32_t first_slot = consumed_;
+  const uint32_t first_receive = receives_used_;
+  Header last{};
+  for (Header header{}; consumed_ - first_slot < most_slots &&
+                        receives_used_ - first_receive < most_receives && has_slot(header);) {
+    if (takes_turn(header.kind) && !source().turns().is_next(sender(), header.tag)) [[unlikely]] {
+      // The next poll goes to the next link, which is likely to have the turn.
+      if (polling && receives_used_ != first_receive) break;
+      serve_earlier_turns(header.tag);
+    }
+    if (!serve_slot(header.kind, header)) break;
+    last = header;
+    if (header.kind == Kind::share && polling) [[unlikely]]
+      break;
     // The initiator may be waiting for this part of the bulk ring.
-    if (header.kind == Kind::fragment) consume_slot();
-    if (most_slots != slot_count && receives_used_ != receives_before) break;
+    if (is_in_bulk(header.kind)) [[unlikely]]
+      tell_consumed();
   }
-  if (consumed_ == before) return false;
-  consume_slot();
-  if (serving_) publish_waiting();
+  if (consumed_ == first_slot) return Found::nothing;
+  acknowledge(last.kind, last.length);
+  return receives_used_ != first_receive ? Found::receive : Found::work;
+}
+
+// Whatever its turn.
+inline bool Inbound::serve_slot(Kind kind, Header header) noexcept {
+  Slot& slot = lane_.slot(consumed_);
+  if (kind != Kind::small_write)
+    given_credit_->store(slot.body.credit.load(std::memory_order_relaxed), std::memory_order_release);
+  if (!takes_turn(kind)) riders_.their_consumed.store(header.tag, std::memory_order_release);
+  // As on an adapter, a request completes before the answer to it arrives.
+  if (twin_ != nullptr && twin_->has_work_with_target()) twin_->collect(!takes_turn(kind));
+
+  const bool solicited = header.solicited != 0;
+  const Served served = kind == Kind::small_send ? serve_small_send(slot, header.length, solicited)
+                        : has_ticket(kind)       ? serve_ticketed(slot, kind, header.length)
+                                                 : serve_in_general(slot, kind, solicited);
+  if (served != Served::slot) [[unlikely]]
+    return false;
+  ++consumed_;
+  if (takes_turn(kind)) source().turns().served(sender(), header.tag);
   return true;
 }
 
-inline void Inbound::consume_slot() noexcept {
-  lane_.channel.consumed.store(consumed_, std::memory_order_release);
+[[gnu::noinline]] Inbound::Served Inbound::serve_in_general(Slot& slot, Kind kind, bool solicited) noexcept {
+  switch (kind) {
+    case Kind::fragment: return serve_fragment(slot, kind, solicited);
+    case Kind::placement: return serve_placement(slot, solicited);
+    case Kind::ping: return Served::slot;
+    default: return corrupt("an unknown kind of message");
+  }
+}
+
+inline void Inbound::tell_consumed() noexcept {
+  const uint32_t consumed = consumed_;
+  lane_.channel.consumed.store(consumed, std::memory_order_release);
+  riders_.own_consumed.store(consumed, std::memory_order_release);
   bell_.ring();
+}
+
+// The next message is likely to go on where the last one did.
+inline void Inbound::acknowledge(Kind last_kind, uint32_t last_length) noexcept {
+  const Slot& next = lane_.slot(consumed_);
+  look_out_for(next.header, static_cast<uint8_t>(consumed_ + 1),
+               spills(last_kind, last_length) ? static_cast<const void*>(second_line(next)) : &next);
+  tell_consumed();
+  count_exchange();
+  if (queue_.outstanding() != published() && shared_ == nullptr && serving_) publish_waiting();
+}
+
+// Serves what the sender put in its other links before that turn, earliest first. A slot that takes no turn
+// may hide one that does. A link that cannot go on, or draws on a shared queue, holds no completed send.
+[[gnu::noinline]] void Inbound::serve_earlier_turns(uint32_t turn) noexcept {
+  const std::span<const Lookout> lookouts = source().busy_halves();
+  const auto sibling_at = [&](size_t place) -> Inbound* {
+    Half* half = lookouts[place].half;
+    if (!lookouts[place].sees_something() || half == this || half->sender() != sender()) return nullptr;
+    return static_cast<Inbound*>(half);
+  };
+  for (size_t place = 0; place != lookouts.size(); ++place) {
+    if (Inbound* sibling = sibling_at(place))
+      sibling->slots_to_search_ = sibling->shared_ == nullptr ? slot_count : 0;
+  }
+
+  // Links are often used in rotation, so each search goes on from where the last one ended.
+  for (size_t place = 0; !source().turns().is_next(sender(), turn);) {
+    Inbound* earliest = nullptr;
+    Header first{};
+    for (size_t left = lookouts.size(); left != 0; --left) {
+      Inbound* sibling = sibling_at(place);
+      place = place + 1 == lookouts.size() ? 0 : place + 1;
+      Header header{};
+      if (sibling == nullptr || sibling->slots_to_search_ == 0 || !sibling->has_slot(header)) continue;
+      const bool may_go = !takes_turn(header.kind);
+      const auto is_before = [&](uint32_t other) { return static_cast<int32_t>(header.tag - other) < 0; };
+      if (!may_go && !is_before(earliest != nullptr ? first.tag : turn)) continue;
+      earliest = sibling;
+      first = header;
+      if (may_go || source().turns().is_next(sender(), header.tag)) break;
+    }
+    if (earliest == nullptr) return;
+    const bool served = earliest->serve_slot(first.kind, first);
+    earliest->slots_to_search_ = served ? earliest->slots_to_search_ - 1 : 0;
+    if (served) earliest->acknowledge(first.kind, first.length);
+  }
 }
 
 // ---- Receives ----
 
-inline Inbound::Served Inbound::find_receive() noexcept {
+Inbound::Served Inbound::find_receive() noexcept {
   if (queue_.outstanding() != 0) [[likely]]
     return Served::slot;
+  return claim_receive();
+}
+
+[[gnu::flatten, gnu::noinline]] Inbound::Served Inbound::claim_receive() noexcept {
   if (shared_ == nullptr) return corrupt("a message with no credit");
   if (queue_.claim_shared()) return Served::slot;
   shared_->note_starved();
   return queue_.claim_shared() ? Served::slot : Served::not_yet;
 }
 
-inline Probe Inbound::probe_for(uint32_t length) const noexcept {
-  return length <= tuning::largest_unprobed && is_polled() ? Probe::first_use : Probe::always;
-}
-
-inline Inbound::Served Inbound::resolve_receive(uint32_t length, Probe probe, Buffers& buffers) noexcept {
-  if (const Served found = find_receive(); found != Served::slot) [[unlikely]]
-    return found;
-  const Work& receive = queue_.oldest();
-  if (length > receive.length) [[unlikely]]
-    return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
-  if (!buffers.resolve(receive_scope_, receive, length, probe)) [[unlikely]] {
-    return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
-  }
-  return Served::slot;
-}
-
-inline void Inbound::finish_receive(Arrival arrival) noexcept {
+void Inbound::finish_receive(Arrival arrival) noexcept {
   ++receives_used_;
   queue_.finish_receive(arrival);
 }
 
-inline Inbound::Served Inbound::serve_small_send(const Slot& slot, Header header) noexcept {
-  if (header.length > small_send_size || message_offset_ != 0) [[unlikely]]
+// The start of the oldest receive, if its first segment can take that much. As a rule it can.
+inline std::byte* Inbound::plain_buffer(uint32_t length) const noexcept {
+  const Work& receive = queue_.oldest();
+  const Segment& first = *receive.segments().data();
+  if (receive.segment_count == 0 || length > first.segment_length) [[unlikely]]
+    return nullptr;
+  const Granted buffer =
+      check_own_key(receive_scope_, first.lmr_context, first.virtual_address, length, local_write);
+  return buffer && passes(probe_for(length), buffer, length, true) ? at_address(buffer.address) : nullptr;
+}
+
+inline Inbound::Served Inbound::serve_small_send(const Slot& slot, uint32_t length, bool solicited) noexcept {
+  if (length > small_send_size || message_offset_ != 0) [[unlikely]]
     return corrupt("a malformed small send");
-  Buffers buffers;
-  const Served found = resolve_receive(header.length, probe_for(header.length), buffers);
-  if (found != Served::slot) [[unlikely]]
+  if (const Served found = find_receive(); found != Served::slot) [[unlikely]]
     return found;
-  buffers.scatter(0, header.length, slot.payload.data(), true);
-  finish_receive({Op::send, header.solicited != 0, header.length, 0});
+  std::byte* buffer = plain_buffer(length);
+  if (buffer == nullptr) [[unlikely]]
+    return serve_unusual_send(slot, length, solicited);
+  copy_payload(buffer, slot.body.payload.data(), length);
+  finish_receive({Op::send, solicited, length, 0});
   return Served::slot;
+}
+
+[[gnu::noinline]] Inbound::Served Inbound::serve_unusual_send(const Slot& slot, uint32_t length,
+                                                              bool solicited) noexcept {
+  Fragment whole{};
+  whole.total = whole.length = length;
+  return serve_send(whole, slot.body.payload.data(), solicited);
 }
 
 // ---- Fragments ----
 
-Inbound::Served Inbound::serve_fragment(const Slot& slot, Header header) noexcept {
-  const Fragment fragment = slot.fragment;
+[[gnu::noinline]] Inbound::Served Inbound::serve_fragment(const Slot& slot, Kind kind,
+                                                          bool solicited) noexcept {
+  const Fragment fragment = slot.body.fragment;
   compiler_fence();  // From here on, only the copy is read.
-  if (fragment.offset != message_offset_ || fragment.offset > fragment.total ||
-      header.length > fragment.total - fragment.offset || fragment.bulk_offset > bulk_size ||
-      header.length > bulk_size - fragment.bulk_offset || fragment.op > Op::compare_swap) {
+  const bool plain = fragment.op == Op::write || fragment.op == Op::read;
+  if ((!plain && fragment.offset != message_offset_) || plain != (kind == Kind::rdma_fragment) ||
+      !within(fragment.offset, fragment.length, fragment.total) ||
+      !within(fragment.bulk_offset, fragment.length, bulk_size) || fragment.op > Op::compare_swap) {
     return corrupt("a malformed fragment");
   }
+  std::byte* data = lane_.bulk + fragment.bulk_offset;
   const bool is_send = fragment.op == Op::send || fragment.op == Op::send_invalidate;
-  const Served served = is_send ? serve_send(fragment, header) : serve_rdma(fragment, header);
-  const uint32_t end = fragment.offset + header.length;
-  if (served == Served::slot) message_offset_ = end == fragment.total ? 0 : end;
+  const Served served =
+      is_send ? serve_send(fragment, data, solicited) : serve_rdma(fragment, data, solicited);
+  const uint32_t end = fragment.offset + fragment.length;
+  if (served == Served::slot) (plain ? rdma_offset_ : message_offset_) = end == fragment.total ? 0 : end;
   return served;
 }
 
-Inbound::Served Inbound::serve_send(const Fragment& fragment, Header header) noexcept {
-  const bool last = fragment.offset + header.length == fragment.total;
+[[gnu::noinline]] Inbound::Served Inbound::serve_send(const Fragment& fragment, const std::byte* data,
+                                                      bool solicited) noexcept {
+  if (const Served found = find_receive(); found != Served::slot) return found;
+  const bool whole =
+      fragment.op == Op::send && fragment.length == fragment.total && fragment.unreachable == 0;
+  if (std::byte* buffer = whole ? plain_buffer(fragment.total) : nullptr) {
+    copy_bulk_tail_last(buffer, data, fragment.total, fragment.in_steps != 0);
+    finish_receive({Op::send, solicited, fragment.total, 0});
+    return Served::slot;
+  }
+
+  const Work& receive = queue_.oldest();
+  if (fragment.total > receive.length) return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
   Buffers buffers;
   const Probe probe = fragment.offset == 0 ? probe_for(fragment.total) : Probe::never;
-  if (const Served found = resolve_receive(fragment.total, probe, buffers); found != Served::slot)
-    return found;
-  if (fragment.unreachable != 0) return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
+  if (fragment.unreachable != 0 || !buffers.resolve(receive_scope_, receive, fragment.total, probe))
+    return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
+
+  const bool last = fragment.offset + fragment.length == fragment.total;
   if (last && fragment.op == Op::send_invalidate && !keys_.invalidate(own_, fragment.key)) {
     return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
   }
-  buffers.scatter(fragment.offset, header.length, lane_.bulk + fragment.bulk_offset, last);
-  if (last) finish_receive({fragment.op, header.solicited != 0, fragment.total, fragment.key});
-  return Served::slot;
-}
-
-Inbound::Served Inbound::serve_rdma(const Fragment& fragment, Header header) noexcept {
-  const bool last = fragment.offset + header.length == fragment.total;
-  if (fragment.op == Op::write_immediate) {
-    if (const Served found = find_receive(); found != Served::slot) return found;
-  }
-
-  const uint32_t right = remote_right(fragment.op);
-  if (fragment.total != 0) {
-    std::unique_lock<std::mutex> pin;
-    const Granted range =
-        keys_.check_and_pin(own_, fragment.key, fragment.remote_address, fragment.total, right, pin);
-    const Probe probe = fragment.offset == 0 ? Probe::always : Probe::never;
-    if (!range || fragment.unreachable != 0 || !passes(probe, range, fragment.total, right != remote_read)) {
-      return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
-    }
-    std::byte* memory = at_address(range.address + fragment.offset);
-    std::byte* staged = lane_.bulk + fragment.bulk_offset;
-    if (right == remote_read) {
-      copy_bytes(staged, memory, header.length);
-    } else if (right == remote_write) {
-      last ? copy_tail_last(memory, staged, header.length) : copy_bytes(memory, staged, header.length);
-    } else {
-      if (header.length != sizeof(uint64_t) || address_of(memory) % sizeof(uint64_t) != 0) {
-        return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
-      }
-      const uint64_t old_value =
-          apply_atomic(memory, fragment.op == Op::fetch_add, fragment.value, fragment.compare);
-      std::memcpy(staged, &old_value, sizeof old_value);
-    }
-  }
-  if (last && fragment.op == Op::write_immediate) {
-    finish_receive({Op::write_immediate, header.solicited != 0, fragment.total, fragment.immediate});
-  }
+  buffers.scatter(fragment.offset, fragment.length, data, last, fragment.in_steps != 0);
+  if (last) finish_receive({fragment.op, solicited, fragment.total, fragment.key});
   return Served::slot;
 }
 
 // ---- Placements ----
 
-Inbound::Served Inbound::serve_placement(const Slot& slot, Header header) noexcept {
-  const Placement& placement = slot.placement;
+Inbound::Served Inbound::serve_placement(const Slot& slot, bool solicited) noexcept {
+  const Placement& placement = slot.body.placement;
   if (shared_ != nullptr || queue_.outstanding() == 0 || message_offset_ != 0)
     return corrupt("a stray placement");
   const bool is_write = placement.is_write != 0;
-  if (!is_write && header.length > queue_.oldest().length) return corrupt("an overlong placement");
+  const uint32_t length = placement.length;
+  compiler_fence();  // Each is read once.
+  if (!is_write && length > queue_.oldest().length) return corrupt("an overlong placement");
 
   // A client that has seen the last byte arrive dequeues just once, so the event is worth a short wait.
   uint32_t state = placement.state.load(std::memory_order_acquire);
@@ -306,20 +380,20 @@ Inbound::Served Inbound::serve_placement(const Slot& slot, Header header) noexce
   if (state == Placement::copying) return Served::not_yet;
   // Otherwise the sender starts again, with fragments.
   if (state == Placement::landed) {
-    finish_receive({is_write ? Op::write_immediate : Op::send, header.solicited != 0, header.length,
-                    is_write ? placement.immediate : 0});
+    finish_receive(
+        {is_write ? Op::write_immediate : Op::send, solicited, length, is_write ? placement.immediate : 0});
   }
   return Served::slot;
 }
 
 // ---- Failures ----
 
-Inbound::Served Inbound::fail_receive(DAT_DTO_COMPLETION_STATUS own_status) noexcept {
+[[gnu::noinline]] Inbound::Served Inbound::fail_receive(DAT_DTO_COMPLETION_STATUS own_status) noexcept {
   queue_.fail(own_status);
   return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
 }
 
-Inbound::Served Inbound::refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noexcept {
+[[gnu::noinline]] Inbound::Served Inbound::refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noexcept {
   serving_ = false;
   lane_.channel.consumed.store(consumed_, std::memory_order_release);
   lane_.channel.fault.store(initiator_status, std::memory_order_release);
@@ -328,7 +402,7 @@ Inbound::Served Inbound::refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noex
   return Served::failed;
 }
 
-Inbound::Served Inbound::corrupt(const char* what) noexcept {
+[[gnu::noinline]] Inbound::Served Inbound::corrupt(const char* what) noexcept {
   log(Level::error, "closing a connection whose peer left %s in shared memory", what);
   return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
 }
