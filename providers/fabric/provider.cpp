@@ -2,6 +2,7 @@
 
 #include <rdma/fi_errno.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <sstream>
@@ -38,7 +39,9 @@ Owned<fi_info> offers_of(const std::string& provider) {
     if (hints->fabric_attr->prov_name == nullptr) throw std::bad_alloc{};
   }
   fi_info* offers = nullptr;
-  const int result = library().getinfo(oldest_version, nullptr, nullptr, 0, hints.get(), &offers);
+  // Before 1.18 the interface leaves RDMA off on the older EFA devices, which then copy every bulk.
+  const uint32_t version = std::min<uint32_t>(library().version, FI_VERSION(1, 18));
+  const int result = library().getinfo(version, nullptr, nullptr, 0, hints.get(), &offers);
   if (result != -FI_ENODATA) check(result, "fi_getinfo");
   return Owned<fi_info>{offers};
 }
