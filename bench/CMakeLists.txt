@@ -1,8 +1,9 @@
 # Small programs that scripts/bench runs beside datperf. They are not installed.
 add_compile_options(-O2)
 
-foreach(program baseline scale)
-  add_executable(bench-${program} ${program}.cpp)
+foreach(program baseline far-link scale)
+  string(REPLACE - _ source ${program}.cpp)
+  add_executable(bench-${program} ${source})
   target_link_libraries(bench-${program} PRIVATE tool_common tool_timing)
 endforeach()
 

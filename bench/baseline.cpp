@@ -20,10 +20,12 @@ namespace {
 
 constexpr const char* tool_name = "bench-baseline";
 constexpr const char* usage = R"(Usage: bench-baseline handoff|writev|pipe|socket|stream COUNT CPU CPU
+       bench-baseline source|sink COUNT CPU ADDRESS
 
 Prints the median one-way time, in microseconds, of COUNT round trips through one shared cache
 line, through process_vm_writev into polled heap memory, through two pipes, or through a polled
-TCP socket on loopback. For stream, prints the GB/s of COUNT messages of 1 MiB on such a socket.)";
+TCP socket on loopback. For stream, prints the GB/s of COUNT messages of 1 MiB on such a socket.
+source and sink are the two ends of that stream on two hosts, and ADDRESS is the sink's.)";
 
 using Word = std::atomic<uint64_t>;
 
@@ -89,8 +91,11 @@ class Pipes {
 
 class PolledSocket {
  public:
+  PolledSocket() : listener_{std::in_place, 0, loopback} {}
+  explicit PolledSocket(Channel connected) : tcp_{std::move(connected)} {}
+
   void meet(const Channel& channel, Role role) {
-    tcp_ = role == Role::server ? listener_.accept() : Channel::connect(loopback, listener_.port());
+    tcp_ = role == Role::server ? listener_->accept() : Channel::connect(loopback, listener_->port());
     channel.barrier();
   }
   void give(uint64_t number) { put(std::as_bytes(std::span{&number, 1})); }
@@ -122,7 +127,7 @@ class PolledSocket {
     return 0;
   }
 
-  Listener listener_{0, loopback};
+  std::optional<Listener> listener_;
   std::optional<Channel> tcp_;
 };
 
@@ -159,39 +164,60 @@ int measure(uint64_t count, int client_cpu, int server_cpu) {
 }
 
 // The messages reuse one buffer at each end, as datperf's do. The first pass is the warm-up.
+class Stream {
+ public:
+  explicit Stream(uint64_t count) : passes_{count / 10 + 1, count} { fill_pattern(message_, 0); }
+
+  int sink(PolledSocket& socket) const {
+    std::vector<std::byte> place(size);
+    for (const uint64_t messages : passes_) {
+      for (uint64_t i = 0; i < messages; ++i) socket.get(place);
+      socket.give(messages);
+    }
+    compare("the last message", place, message_);
+    socket.give(0);
+    return 0;
+  }
+
+  int source(PolledSocket& socket) const {
+    double seconds = 0;
+    for (const uint64_t messages : passes_) {
+      const Stopwatch stopwatch;
+      for (uint64_t i = 0; i < messages; ++i) socket.put(message_);
+      socket.take(messages);
+      seconds = stopwatch.seconds();
+    }
+    socket.take(0);
+    std::printf("%.4f\n", static_cast<double>(passes_.back() * size) / seconds / 1e9);
+    return 0;
+  }
+
+ private:
+  static constexpr size_t size = 1 << 20;
+  std::array<uint64_t, 2> passes_;
+  std::vector<std::byte> message_{size};
+};
+
 int measure_stream(uint64_t count, int client_cpu, int server_cpu) {
-  constexpr size_t size = 1 << 20;
-  PolledSocket medium;
-  const std::array passes{count / 10 + 1, count};
-  std::vector<std::byte> message(size);
-  fill_pattern(message, 0);
+  PolledSocket socket;
   const auto server = [&](const Channel& channel) {
     pin_to_cpu(server_cpu);
-    std::vector<std::byte> sink(size);
-    medium.meet(channel, Role::server);
-    for (const uint64_t messages : passes) {
-      for (uint64_t i = 0; i < messages; ++i) medium.get(sink);
-      medium.give(messages);
-    }
-    compare("the last message", sink, message);
-    channel.barrier();
-    return 0;
+    socket.meet(channel, Role::server);
+    return Stream{count}.sink(socket);
   };
   const auto client = [&](const Channel& channel) {
     pin_to_cpu(client_cpu);
-    medium.meet(channel, Role::client);
-    double seconds = 0;
-    for (const uint64_t messages : passes) {
-      const Stopwatch stopwatch;
-      for (uint64_t i = 0; i < messages; ++i) medium.put(message);
-      medium.take(messages);
-      seconds = stopwatch.seconds();
-    }
-    channel.barrier();
-    std::printf("%.4f\n", static_cast<double>(count * size) / seconds / 1e9);
-    return 0;
+    socket.meet(channel, Role::client);
+    return Stream{count}.source(socket);
   };
   return run_both_sides(tool_name, server, client);
+}
+
+int run_stream_end(bool is_sink, uint64_t count, int cpu, const std::string& address) {
+  constexpr uint16_t port = 18531;
+  pin_to_cpu(cpu);
+  PolledSocket socket{is_sink ? Listener{port, address}.accept() : Channel::connect(address, port)};
+  return is_sink ? Stream{count}.sink(socket) : Stream{count}.source(socket);
 }
 
 int run(int argc, char** argv) {
@@ -199,10 +225,13 @@ int run(int argc, char** argv) {
   if (!operands) return 0;
   if (operands->size() != 4) throw UsageError{"expected four operands"};
   const std::vector<std::string>& words = *operands;
+  const size_t kind =
+      parse_choice(words[0], {"handoff", "writev", "pipe", "socket", "stream", "source", "sink"});
+  const uint64_t count = parse_number(words[1], 1, 100'000'000);
   const std::array media{&measure<CacheLine>, &measure<CrossMemory>, &measure<Pipes>, &measure<PolledSocket>,
                          &measure_stream};
-  return media[parse_choice(words[0], {"handoff", "writev", "pipe", "socket", "stream"})](
-      parse_number(words[1], 1, 100'000'000), parse_cpu(words[2]), parse_cpu(words[3]));
+  if (kind >= media.size()) return run_stream_end(words[0] == "sink", count, parse_cpu(words[2]), words[3]);
+  return media[kind](count, parse_cpu(words[2]), parse_cpu(words[3]));
 }
 
 }  // namespace

@@ -19,20 +19,22 @@ column() {
     END { if (value + 0 > 0) print value; else exit 1 }'
 }
 
-# dapple KIND SIZE COUNT [DATPERF-OPTION...]
+# dapple KIND|mean-latency SIZE COUNT [DATPERF-OPTION...]
 dapple() {
   local kind=$1 size=$2 count=$3
   local run=(timeout "$probe_timeout" "$bin/datperf" --csv -P "$adapter" -c "$client_cpu,$server_cpu" -o send
     -s "$size" -n "$count" "${@:4}")
-  if [[ $kind == latency ]]; then
-    "${run[@]}" -m latency | column median_us
-  else
-    "${run[@]}" -m bandwidth | column messages_per_second | throughput "$kind" "$size"
-  fi
+  case $kind in
+    latency) "${run[@]}" -m latency | column median_us ;;
+    mean-latency) "${run[@]}" -m latency | column mean_us ;;
+    *) "${run[@]}" -m bandwidth | column messages_per_second | throughput "$kind" "$size" ;;
+  esac
 }
 
 staged() { DAPPLE_SHM_COPY=staged "$@"; }
 net() { DAPPLE_NETDEV=lo adapter=dapple-net "$@"; }
+# fabric PROVIDER PROBE...
+fabric() { DAPPLE_NETDEV=lo FI_PROVIDER=$1 adapter=dapple-fabric "${@:2}"; }
 one_core() { server_cpu=$client_cpu "$@"; }
 
 # port_is_used PORT [STATE]
@@ -83,15 +85,33 @@ second_ucx() {
   with_second_ucx ucx "$@"
 }
 
-# libfabric KIND SIZE COUNT: fi_pingpong, whose latency is a mean and whose bandwidth has one
-# message under way at a time.
+# libfabric PROVIDER KIND SIZE COUNT: fi_pingpong on reliable datagrams. Its latency is a mean, and its
+# bandwidth has one message under way at a time.
 libfabric() {
-  local port provider=tcp
+  local port run=(fi_pingpong -p "$1" -e rdm -S "$3" -I "$4")
   port=$(free_port)
-  [[ $(fi_info --version) != *'libfabric: 1.17'* ]] || provider=net
-  local run=(fi_pingpong -p "$provider" -e msg -d lo -S "$2" -I "$3")
+  [[ $1 == shm ]] || run+=(-d lo)
   client_and_server "$port" "${run[@]}" -B "$port" -- "${run[@]}" -P "$port" 127.0.0.1 |
-    awk -v kind="$1" -v size="$2" 'END { print kind == "latency" ? $(NF - 1) : size / $(NF - 1) / 1e3 }'
+    awk -v kind="$2" -v size="$3" 'END { print kind == "latency" ? $(NF - 1) : size / $(NF - 1) / 1e3 }'
+}
+
+# far_link LOSS-PERCENT SERVER-COMMAND CLIENT-COMMAND: between two namespaces, 1 ms apart each way.
+far_link() {
+  local as_root=()
+  ((EUID == 0)) || as_root=(unshare -r)
+  timeout "$probe_timeout" "${as_root[@]}" "$bin/bench-far-link" --delay 1000 --loss "$1" "exec $2" "exec $3"
+}
+
+# far_dapple LOSS-PERCENT COUNT, far_socket LOSS-PERCENT COUNT: the bandwidth of 1 MiB writes on that link.
+far_dapple() {
+  local -x DAPPLE_NETDEV=far0
+  local run="${bin@Q}/datperf -P dapple-net -c $client_cpu,$server_cpu"
+  far_link "$1" "$run --server >/dev/null" "$run --csv -o write -m bandwidth -s 1M -n $2 192.0.2.1" |
+    column messages_per_second | throughput bandwidth 1048576
+}
+far_socket() {
+  local run=${bin@Q}/bench-baseline
+  far_link "$1" "$run sink $2 $server_cpu 192.0.2.1" "$run source $2 $client_cpu 192.0.2.1"
 }
 
 # baseline MEDIUM COUNT: see bench-baseline --help.
