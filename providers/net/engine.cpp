@@ -18,6 +18,8 @@ using Need = Medium::Need;
 
 constexpr unsigned turns_to_catch_up = 16;
 constexpr auto tick_time = 1ms;
+// An idle poller puts off a tick that is this near.
+constexpr auto tick_warning = 250us;
 
 // Signs that a consumer is polling in earnest, and that it has stopped.
 constexpr unsigned polls_to_park = 16;
@@ -164,7 +166,10 @@ void Engine::catch_up() noexcept {
 }
 
 void Engine::poll() noexcept {
-  if (!turn(attended() ? Look::quick : Look::thorough)) keys_.probe().refresh(now_);
+  if (!turn(attended() ? Look::quick : Look::thorough)) {
+    if (attended() && !tick_.is_set_beyond(now_ + tick_warning)) tick_.set(now_ + tick_time + tick_warning);
+    keys_.probe().refresh(now_);
+  }
   last_poll_.store(now_, std::memory_order_relaxed);
   ++polls_;
   if (!attended() && arrivals_ >= arrivals_to_park) park();
@@ -225,7 +230,7 @@ bool Engine::poller_is_active() const noexcept {
 
 void Engine::tick() noexcept {
   // This thread may have displaced the poller, which would then hold the lock.
-  if (attended() && poller_is_active()) return tick_.start(tick_time);
+  if (attended() && poller_is_active()) return tick_.set(Clock::now() + tick_time);
   serve(false);
 }
 
@@ -250,7 +255,7 @@ void Engine::serve(bool woken) noexcept {
     if (polled) park();
   }
   ticking_ = attended() || earliest_ != never || medium_.need() != Need::nothing;
-  if (ticking_ && !tick_.running()) tick_.start(tick_time);
+  if (ticking_ && !tick_.is_set()) tick_.set(Clock::now() + tick_time);
 }
 
 void Engine::deliver() noexcept {

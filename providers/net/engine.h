@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "base/cancellation.h"
+#include "providers/net/alarm.h"
 #include "providers/net/carrier.h"
 #include "providers/net/keys.h"
 #include "providers/net/loose_list.h"
@@ -121,7 +122,7 @@ class Engine {
   LooseList<NetSource> undelivered_;
 
   // While a consumer polls, the progress thread would only compete with it for each message. It then stops
-  // watching the medium, and looks every millisecond whether the consumer has gone.
+  // watching the medium, and looks whether the consumer has gone at a tick, which a poller keeps putting off.
   std::atomic<bool> parked_{false};
   std::atomic<Moment> last_poll_{};
   // One call that moves a bulk outlasts any pause between polls.
@@ -137,7 +138,7 @@ class Engine {
   bool ticking_ = false;
 
   Watch watch_;
-  Timer tick_;
+  Alarm tick_;
   Task serve_;
   Task deliver_;
   pid_t process_;

@@ -1,6 +1,8 @@
 #include "providers/net/socket_set.h"
 
 #include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -24,7 +26,9 @@ void SocketSet::remove(int socket) noexcept { epoll_ctl(epoll_.get(), EPOLL_CTL_
 
 bool SocketSet::dispatch() noexcept {
   std::array<epoll_event, 32> events;
-  const int count = std::max(0, epoll_wait(epoll_.get(), events.data(), events.size(), 0));
+  // The C library's call is a cancellation point, which costs two atomic instructions.
+  const long count =
+      std::max(0L, syscall(SYS_epoll_pwait, epoll_.get(), events.data(), events.size(), 0, nullptr, 0));
   for (const epoll_event& event : std::span{events}.first(static_cast<size_t>(count))) {
     static_cast<Member*>(event.data.ptr)->ready(event.events);
   }
