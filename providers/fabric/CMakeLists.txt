@@ -9,3 +9,5 @@ add_library(dapple-fabric MODULE channel.cpp channels.cpp library.cpp module.cpp
 dapple_private_library(dapple-fabric)
 target_include_directories(dapple-fabric SYSTEM PRIVATE ${FABRIC_INCLUDE_DIR})
 target_link_libraries(dapple-fabric PRIVATE dapple-net-protocol ${CMAKE_DL_LIBS})
+get_target_property(whole_program dapple-net INTERPROCEDURAL_OPTIMIZATION)
+set_target_properties(dapple-fabric PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${whole_program})
