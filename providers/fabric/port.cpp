@@ -249,8 +249,8 @@ int Port::receive_bulk(const Envelope& announcement, const net::Pieces& pieces, 
     }
     // Omni-Path's provider has only the call for one piece.
     if (count == 1) {
-      return fi_trecv(endpoint_.get(), vectors[0].iov_base, vectors[0].iov_len, descriptors[0], FI_ADDR_UNSPEC,
-                      announcement.bulk_tag(), 0, &parcel.context);
+      return fi_trecv(endpoint_.get(), vectors[0].iov_base, vectors[0].iov_len, descriptors[0],
+                      FI_ADDR_UNSPEC, announcement.bulk_tag(), 0, &parcel.context);
     }
     return fi_trecvv(endpoint_.get(), vectors.data(), descriptors.data(), count, FI_ADDR_UNSPEC,
                      announcement.bulk_tag(), 0, &parcel.context);

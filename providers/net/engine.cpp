@@ -32,6 +32,13 @@ constexpr auto posting_neglect = 100us;
 // The first posts of a burst leave at once: many clients follow a write with a notice, and then make no call.
 constexpr unsigned posts_before_burst = 2;
 constexpr auto burst_gap = 2us;
+constexpr uint32_t longest_in_burst = 1024;
+// Long posts come further apart, since the consumer fills or registers each.
+constexpr unsigned long_posts_before_stream = 8;
+constexpr auto long_stream_gap = 1ms;
+
+// MPI polls until it finds nothing before it acts on a message. So soon after one, that needs no system call.
+constexpr auto lull_time = 1us;
 
 // Engines that are open, for `say_farewells_at_exit`.
 std::mutex open_mutex;
@@ -154,8 +161,8 @@ void Engine::expire(Moment moment) noexcept {
   }
 }
 
-bool Engine::turn(Look look) noexcept {
-  now_ = Clock::now();
+bool Engine::turn(Look look, Moment now) noexcept {
+  now_ = now;
   if (earliest_ <= now_) expire(now_);
   return medium_.advance(now_, look);
 }
@@ -165,8 +172,15 @@ void Engine::catch_up() noexcept {
   }
 }
 
+void Engine::note_arrival(Moment arrived) noexcept {
+  ++arrivals_;
+  lull_until_ = arrived + lull_time;
+}
+
 void Engine::poll() noexcept {
-  if (!turn(attended() ? Look::quick : Look::thorough)) {
+  const Moment now = Clock::now();
+  if (attended() && now < lull_until_) return;
+  if (!turn(attended() ? Look::quick : Look::thorough, now)) {
     if (attended() && !tick_.is_set_beyond(now_ + tick_warning)) tick_.set(now_ + tick_time + tick_warning);
     keys_.probe().refresh(now_);
   }
@@ -175,11 +189,18 @@ void Engine::poll() noexcept {
   if (!attended() && arrivals_ >= arrivals_to_park) park();
 }
 
-bool Engine::begin_post(Moment now, bool only_polled) noexcept {
+bool Engine::begin_post(Moment now, uint32_t length, bool only_polled) noexcept {
   const Clock::duration gap = now - last_post_;
   if (!only_polled || gap >= poller_absence) end_stream();
   burst_ = gap < burst_gap ? std::min(burst_ + 1, posts_before_burst) : 0;
-  return burst_ == posts_before_burst && only_polled && attended();
+  if (now - last_long_post_ >= long_stream_gap) long_posts_ = 0;
+  if (length > most_inline) {
+    long_posts_ = std::min(long_posts_ + 1, long_posts_before_stream);
+    last_long_post_ = now;
+  }
+  lull_until_ = {};
+  const bool in_burst = burst_ == posts_before_burst && length <= longest_in_burst;
+  return (in_burst || long_posts_ == long_posts_before_stream) && only_polled && attended();
 }
 
 void Engine::end_post(Moment finished) noexcept {

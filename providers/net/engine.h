@@ -81,11 +81,12 @@ class Engine {
   [[nodiscard]] bool attended() const noexcept { return parked_.load(std::memory_order_relaxed); }
   void expect_sleeper() noexcept;
 
-  // Returns whether this post continues a burst, whose consumer can be trusted to call again at once.
-  [[nodiscard]] bool begin_post(Moment now, bool only_polled) noexcept;
+  // Returns whether this post continues a burst or a stream of long ones, whose consumer can be trusted to
+  // call again at once.
+  [[nodiscard]] bool begin_post(Moment now, uint32_t length, bool only_polled) noexcept;
   // A consumer that posts one request after another stands in for a poller. `finished` is when the post did.
   void end_post(Moment finished) noexcept;
-  void note_arrival() noexcept { ++arrivals_; }
+  void note_arrival(Moment arrived) noexcept;
   // A request from a peer ends a stream of posts.
   void end_stream() noexcept { posts_ = 0; }
 
@@ -94,7 +95,7 @@ class Engine {
       Client, boost::intrusive::constant_time_size<false>,
       boost::intrusive::member_hook<Client, decltype(Client::roll_hook), &Client::roll_hook>>;
 
-  bool turn(Medium::Look look) noexcept;
+  bool turn(Medium::Look look, Moment now = Clock::now()) noexcept;
   void expire(Moment moment) noexcept;
 
   void park() noexcept;
@@ -127,11 +128,14 @@ class Engine {
   std::atomic<Moment> last_poll_{};
   // One call that moves a bulk outlasts any pause between polls.
   std::atomic<bool> consumer_inside_{false};
-  unsigned polls_ = 0;     // Since the progress thread last took over.
-  unsigned arrivals_ = 0;  // Likewise.
-  unsigned posts_ = 0;     // In the current stream.
-  unsigned burst_ = 0;     // The latest posts that followed each other closely.
+  unsigned polls_ = 0;       // Since the progress thread last took over.
+  unsigned arrivals_ = 0;    // Likewise.
+  unsigned posts_ = 0;       // In the current stream.
+  unsigned burst_ = 0;       // The latest posts that followed each other closely.
+  unsigned long_posts_ = 0;  // Likewise.
   Moment last_post_{};
+  Moment last_long_post_{};
+  Moment lull_until_{};
   Moment parked_at_{};
   Moment no_parking_until_{};
   Clock::duration parking_penalty_{};

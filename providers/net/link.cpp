@@ -12,9 +12,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The requests of a burst that wait to share a system call.
-constexpr uint32_t longest_gathered = 1024;
+// The requests that wait for the consumer's next poll, to share packets.
 constexpr uint32_t most_gathered = 32;
+constexpr uint64_t most_gathered_bytes = uint64_t{512} * 1024;
 
 }  // namespace
 
@@ -139,7 +139,8 @@ void NetLink::announce() noexcept {
 
 void NetLink::review() noexcept {
   if (phase_ == Phase::closed) return;
-  if (session_.take_arrival()) engine_.note_arrival();
+  if (const std::optional<Moment> arrived = session_.take_arrival()) engine_.note_arrival(*arrived);
+  gathered_bytes_ = 0;
   if (session_.plan_acknowledgement(engine_.attended())) engine_.end_stream();
   if (phase_ == Phase::opening && session_.heard_from_peer()) enter(Phase::open);
   if (carrier_->state() == Carrier::State::carrying) carrier_->transmit();
@@ -184,12 +185,14 @@ void NetLink::start_request(const Work& work) noexcept {
   {
     const Engine::Guard guard{engine_, &request_source_};
     const Moment now = Clock::now();
-    const bool in_burst =
-        engine_.begin_post(now, request_source_.only_polled() && receive_source_.only_polled());
+    const bool may_wait =
+        engine_.begin_post(now, work.length, request_source_.only_polled() && receive_source_.only_polled());
     const Requester& requester = session_.requester();
     const bool has_company = requester.busy();
     session_.post(work, now);
-    if (in_burst && has_company && work.length <= longest_gathered && requester.unsent() < most_gathered) {
+    gathered_bytes_ += work.length;
+    if (may_wait && has_company && requester.unsent() < most_gathered &&
+        gathered_bytes_ < most_gathered_bytes) {
       engine_.remind(*this, now);
       engine_.end_post(now);
     } else {

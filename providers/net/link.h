@@ -82,6 +82,7 @@ class NetLink final : public Link,
   bool was_open_ = false;
   Ending ending_ = Ending::closed;
   Sequence reported_;
+  uint64_t gathered_bytes_ = 0;  // Posted since the last review.
   std::shared_ptr<Neighbour> neighbour_;
   std::unique_ptr<Carrier> carrier_;
   Receives receives_;

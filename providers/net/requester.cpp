@@ -75,8 +75,19 @@ bool Requester::may_start(const Work& work) const noexcept {
   return !has_answer(work.op) || unanswered_ < most_unanswered;
 }
 
+// In a run of middling transfers, which would each be acknowledged alone, every fourth asks for all.
+bool Requester::can_share_acknowledgement() const noexcept {
+  const auto is_middling = [](const Work& work) {
+    return (work.op == Op::send || work.op == Op::write) && !work.suppressed() && work.length > most_inline &&
+           work.length <= most_bulk / 8;
+  };
+  return is_middling(queue_[next_]) && next_ + 1 != posted_ && next_ % 4 != 3 &&
+         is_middling(queue_[next_ + 1]);
+}
+
 Frame Requester::frame_for(const Work& work) const noexcept {
-  const bool awaited = !work.suppressed() || (posted_ - succeeded_) * 2 >= queue_.depth();
+  const bool awaited =
+      (!work.suppressed() && !can_share_acknowledgement()) || (posted_ - succeeded_) * 2 >= queue_.depth();
   return {.kind = kind_of(work.op),
           .flags = static_cast<uint8_t>((awaited ? prompt : 0) | (work.solicited() ? solicited : 0)),
           .sequence = next_ - wire_origin_,

@@ -64,6 +64,7 @@ class Requester {
     return copies_[(sequence - copy_origin_) & copy_mask_];
   }
   [[nodiscard]] bool may_start(const Work& work) const noexcept;
+  [[nodiscard]] bool can_share_acknowledgement() const noexcept;
   [[nodiscard]] Frame frame_for(const Work& work) const noexcept;
   [[nodiscard]] bool can_finish(const Work& work) noexcept;
   Outbox::Result put(const Work& work, Outbox& outbox) noexcept;

@@ -59,7 +59,7 @@ void Session::acknowledge_early_for(Session& other, Moment now) noexcept {
 
 // Requests and answers take turns to go first, so that neither starves the other.
 bool Session::compose() noexcept {
-  if (over() || !(must_speak_ || requester_.has_news() || responder_.has_news())) return false;
+  if (over() || !(must_speak_ || has_news())) return false;
   outbox_.acknowledge(responder_.acknowledgement());
   if (early_acknowledgement_) (void)outbox_.put(*std::exchange(early_acknowledgement_, std::nullopt));
   requests_first_ = !requests_first_;

@@ -37,8 +37,10 @@ class Session {
     if (!held()) responder_.look_for_receive();
   }
 
-  // Whether any input has come since the last call.
-  bool take_arrival() noexcept { return std::exchange(has_arrival_, false); }
+  // When the latest input came, if any has since the last call.
+  std::optional<Moment> take_arrival() noexcept {
+    return std::exchange(has_arrival_, false) ? std::optional{arrived_} : std::nullopt;
+  }
   // Follows a run of input. With `attended`, `expire` will be called punctually. Returns whether any request
   // of the peer's has succeeded since the last call.
   bool plan_acknowledgement(bool attended) noexcept;
@@ -60,6 +62,8 @@ class Session {
 
   // Fills the outbox, which must be empty. Returns whether there is anything to send.
   [[nodiscard]] bool compose() noexcept;
+  // Whether more is likely to follow what is in the outbox at once.
+  [[nodiscard]] bool has_news() const noexcept { return requester_.has_news() || responder_.has_news(); }
   // The carrier clears it once it has sent all of it.
   [[nodiscard]] Outbox& outbox() noexcept { return outbox_; }
   // The rest of the outbox's bulk cannot be read. The carrier sends zeroes instead, and that transfer fails.

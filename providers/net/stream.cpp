@@ -190,19 +190,22 @@ void Stream::resume() noexcept {
 
 void Stream::transmit() noexcept {
   if (socket_ < 0 || mute_ || is_linked()) return;
+  bool more = false;
   while (!outbox_.empty() || session_.compose()) {
-    if (!flush()) break;
+    more = session_.has_news();
+    if (!flush(more)) break;
   }
+  if (more) tcp::push(socket_);
   const bool stalled = !outbox_.empty() && !mute_;
   if (stalled) streams_.stalled_.push_back(*this);
   want(EPOLLOUT, stalled);
 }
 
 // Returns whether the outbox is now empty.
-bool Stream::flush() noexcept {
+bool Stream::flush(bool more) noexcept {
   const size_t bulk_end = outbox_.frames().size() + outbox_.bulk_length();
-  const long count =
-      outbox_.bulk_length() == 0 ? tcp::send(socket_, outbox_.frames().subspan(sent_)) : send_around_bulk();
+  const long count = outbox_.bulk_length() == 0 ? tcp::send(socket_, outbox_.frames().subspan(sent_), more)
+                                                : send_around_bulk(more);
   if (count < 0) {
     mute_ = count != -EAGAIN;
     // What a peer said before it left is still to be read.
@@ -217,14 +220,14 @@ bool Stream::flush() noexcept {
   return true;
 }
 
-long Stream::send_around_bulk() noexcept {
+long Stream::send_around_bulk(bool more) noexcept {
   for (;; session_.disown_bulk()) {
     const bool has_memory = !outbox_.bulk().all().empty();
     Gather from{sent_};
     from.add(outbox_.frames());
     has_memory ? from.add(outbox_.bulk()) : from.add_zeroes(outbox_.bulk_length());
     from.add(outbox_.closing_frame());
-    const long count = tcp::send(socket_, from.all());
+    const long count = tcp::send(socket_, from.all(), more);
     if (count != -EFAULT || !has_memory) return count;
   }
 }

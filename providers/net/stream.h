@@ -33,8 +33,8 @@ class Stream final : public Carrier, public SocketSet::Member, public LooseHook 
   [[nodiscard]] bool brought_bytes(long result) noexcept;
   void offer(Moment now) noexcept;
 
-  [[nodiscard]] bool flush() noexcept;
-  [[nodiscard]] long send_around_bulk() noexcept;
+  [[nodiscard]] bool flush(bool more = false) noexcept;
+  [[nodiscard]] long send_around_bulk(bool more) noexcept;
   void withdraw(const Grant& grant) noexcept;
   void want(uint32_t event, bool wanted) noexcept;
   void fail(long error) noexcept;

@@ -29,6 +29,8 @@ bool bind_to(int socket, const sockaddr_in& address) noexcept {
 
 long outcome(long result) noexcept { return result < 0 ? -errno : result; }
 
+int send_flags(bool more) noexcept { return MSG_NOSIGNAL | (more ? MSG_MORE : 0); }
+
 msghdr message_of(std::span<const iovec> pieces) noexcept {
   msghdr message{};
   message.msg_iov = const_cast<iovec*>(pieces.data());
@@ -87,14 +89,16 @@ void prepare(int socket, std::chrono::seconds silence_limit) noexcept {
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
-long send(int socket, Bytes bytes) noexcept {
-  return outcome(syscall(SYS_sendto, socket, bytes.data(), bytes.size(), MSG_NOSIGNAL, nullptr, 0));
+long send(int socket, Bytes bytes, bool more) noexcept {
+  return outcome(syscall(SYS_sendto, socket, bytes.data(), bytes.size(), send_flags(more), nullptr, 0));
 }
 
-long send(int socket, std::span<const iovec> pieces) noexcept {
+long send(int socket, std::span<const iovec> pieces, bool more) noexcept {
   const msghdr message = message_of(pieces);
-  return outcome(syscall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL));
+  return outcome(syscall(SYS_sendmsg, socket, &message, send_flags(more)));
 }
+
+void push(int socket) noexcept { set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1); }
 
 long receive(int socket, std::span<std::byte> into) noexcept {
   return outcome(syscall(SYS_recvfrom, socket, into.data(), into.size(), 0, nullptr, nullptr));

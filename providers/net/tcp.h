@@ -26,11 +26,14 @@ namespace dapple::net::tcp {
 void prepare(int socket, std::chrono::seconds silence_limit) noexcept;
 
 // Each returns a count or a negated error. None is a cancellation point or raises SIGPIPE.
-long send(int socket, Bytes bytes) noexcept;
-long send(int socket, std::span<const iovec> pieces) noexcept;
+// With `more`, the last packet waits for the next send to fill it, or for `push`.
+long send(int socket, Bytes bytes, bool more = false) noexcept;
+long send(int socket, std::span<const iovec> pieces, bool more) noexcept;
 long receive(int socket, std::span<std::byte> into) noexcept;
 long receive(int socket, std::span<const iovec> into) noexcept;
 long discard(int socket, size_t length) noexcept;
+
+void push(int socket) noexcept;
 
 // Whether that error says no more than that the peer has closed its socket.
 [[nodiscard]] bool means_peer_left(long error) noexcept;
