@@ -37,6 +37,11 @@ openmpi1() {
     --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 0
 }
 
+# Has Open MPI 1.6 write a long message whole, as docs/clients.md advises for dapple-net.
+whole_writes() {
+  OMPI_MCA_btl_udapl_rdma_pipeline_send_length=0 OMPI_MCA_btl_udapl_rdma_pipeline_frag_size=1048576 "$@"
+}
+
 # TRANSPORT is one of UCX's. Left to itself, Open MPI takes UCX only where there is an RDMA device.
 openmpi5() {
   local -x UCX_TLS=$1,self

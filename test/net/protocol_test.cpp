@@ -111,6 +111,42 @@ TEST_F(Protocol, ThousandsOfMessagesCompleteWhileTheReceiverMakesNoCall) {
   for (uint64_t id = 0; id < count; ++id) pair.server.expect_receive(id, 8);
 }
 
+// While the link is stalled, the start of the transfer is in the target and its end is still in the source.
+TEST_F(Protocol, ALongPayloadIsNotCopiedAtEitherEnd) {
+  run("ip link set lo mtu 1500 gso_max_segs 1 && echo 4096 16384 65536 >/proc/sys/net/ipv4/tcp_wmem");
+  Pair pair;
+  const Buffer source = pair.client_side.filled(most_bulk, 1);
+  const Buffer target = pair.server_side.buffer(most_bulk);
+  filter("meta length > 1000 quota over 100 kbytes drop");
+  ok(pair.client.write(source, target.remote(), 1));
+  eventually([&] { return target.byte(0) != 0; });
+
+  constexpr size_t late = most_bulk - 4096;
+  source.slice(late, 64).fill(2);
+  stop_filtering();
+  pair.client.expect_request(1);
+  EXPECT_TRUE(target.slice(late, 64).holds(2));
+}
+
+// By then its posts wait for its next poll.
+TEST_F(Protocol, TheEndOfAStreamOfLongWritesLandsIfItsPosterMakesNoMoreCalls) {
+  Pair pair;
+  constexpr size_t size = 2 * most_inline;
+  constexpr uint64_t run = 7;
+  const Buffer source = pair.client_side.filled(size, 1);
+  const Buffer targets = pair.server_side.buffer(run * size);
+  for (int round = 1; round <= 60; ++round) {
+    targets.clear();
+    for (uint64_t id = 0; id < run; ++id) ok(pair.client.write(source, targets.slot(id, size).remote(), id));
+    if (round % 20 == 0) eventually([&] { return targets.byte(targets.size - 1) != 0; });
+    for (uint64_t id = 0; id < run; ++id) {
+      const DAT_EVENT event = poll_event(pair.client.requests);
+      ASSERT_TRUE(cookie_of(event) == id && status_of(event) == DAT_DTO_SUCCESS);
+      ASSERT_TRUE(targets.slot(id, size).holds(1));
+    }
+  }
+}
+
 // Enough for acknowledgements to wait for the reply that would carry them.
 constexpr uint64_t exchanges = 300;
 

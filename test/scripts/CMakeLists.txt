@@ -26,7 +26,7 @@ endif()
 if(TARGET dapple-fabric)
   # libfabric's own descriptors survive an exec. docs/testing.md says what else is left to longer runs.
   set(on_libfabric dapple-conformance --gtest_filter=-SharedMemoryOnly.*:Exec.*)
-  dapple_add_test(conformance COMMAND ${on_libfabric} ON fabric-tcp ISOLATED ENVIRONMENT DAPPLE_TEST_SCALE=20)
+  dapple_add_test(conformance COMMAND ${on_libfabric} ON fabric-veth ENVIRONMENT DAPPLE_TEST_SCALE=20)
   dapple_add_test(conformance COMMAND dapple-conformance --gtest_filter=Transfer.*:Windows.*:Regions.Nothing* ON fabric-verbs)
 endif()
 

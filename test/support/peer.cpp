@@ -13,6 +13,8 @@
 #include <climits>
 #include <csignal>
 #include <cstdio>
+#include <iterator>
+#include <sstream>
 #include <utility>
 
 namespace dapple::test {
@@ -96,7 +98,9 @@ void Channel::await_close() const {
 // The channel is the peer's standard input, the one descriptor that sudo passes on and that is free.
 Peer::Peer(const char* role, const PeerOptions& options, Where where) : Channel{-1} {
   std::vector<std::string> environment = environment_with(options.environment);
-  std::vector<std::string> command;
+  // Where the place has two hosts, the peer runs on the other.
+  std::istringstream prefix{secure_getenv("CLIENT_ENV") != nullptr ? secure_getenv("CLIENT_ENV") : ""};
+  std::vector<std::string> command{std::istream_iterator<std::string>{prefix}, {}};
   if (options.as_root && geteuid() != 0) {
     command = {"sudo", "-n", "env"};
     for (const std::string& variable : environment) {
