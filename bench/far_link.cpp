@@ -27,7 +27,8 @@ constexpr const char* usage = R"(Usage: bench-far-link [OPTION]... SERVER-COMMAN
 
 Runs two shell commands, each in a network namespace of its own, and carries packets of up to 9000
 bytes between them. In each the interface is far0; the server is 192.0.2.1 and the client 192.0.2.2.
-The commands get only the processor time that the link leaves. An ordinary user needs unshare -r.)";
+The commands get only the processor time that the link leaves. An ordinary user needs unshare -r,
+and access to /dev/net/tun.)";
 
 constexpr int mtu = 9000;
 constexpr int queue_length = 2048;
@@ -72,11 +73,21 @@ Host start_host(const char* address, const char* peer, const std::string& comman
   return {std::move(wire), std::move(ends.first), std::move(child)};
 }
 
+struct Conditions {
+  unsigned delay_microseconds = 0;
+  unsigned loss_percent = 0;
+  unsigned megabits_per_second = 100'000;
+};
+
 // The packets on their way in one direction. Every run loses the same ones.
 class Lane {
  public:
-  Lane(const Host& from, const Host& to, Clock::duration delay, unsigned loss_percent)
-      : from_{from.wire.get()}, to_{to.wire.get()}, delay_{delay}, is_lost_{loss_percent / 100.0} {}
+  Lane(const Host& from, const Host& to, const Conditions& conditions)
+      : from_{from.wire.get()},
+        to_{to.wire.get()},
+        delay_{conditions.delay_microseconds},
+        megabits_per_second_{conditions.megabits_per_second},
+        is_lost_{conditions.loss_percent / 100.0} {}
 
   [[nodiscard]] pollfd entrance() const { return {has_room() ? from_ : -1, POLLIN, 0}; }
   [[nodiscard]] Clock::time_point next_arrival() const {
@@ -91,7 +102,9 @@ class Lane {
       const ssize_t length = read(from_, packet.bytes.data(), packet.bytes.size());
       if (length < 0) break;
       packet.length = static_cast<size_t>(length);
-      packet.arrival = Clock::now() + delay_;
+      const std::chrono::nanoseconds time_on_wire{length * 8000 / megabits_per_second_};
+      wire_free_at_ = std::max(wire_free_at_, Clock::now()) + time_on_wire;
+      packet.arrival = wire_free_at_ + delay_;
       if (!is_lost_(random_)) ++entered_;
     }
     for (int moved = 0; moved < few && next_arrival() <= Clock::now(); ++moved) {
@@ -111,7 +124,9 @@ class Lane {
 
   int from_;
   int to_;
-  Clock::duration delay_;
+  std::chrono::microseconds delay_;
+  unsigned megabits_per_second_;
+  Clock::time_point wire_free_at_;
   std::bernoulli_distribution is_lost_;
   std::mt19937 random_{static_cast<unsigned>(from_)};
   std::vector<Packet> packets_{queue_length};
@@ -138,18 +153,17 @@ void carry_until_both_end(const Host& server, const Host& client, Lane up, Lane 
 }
 
 int run(int argc, char** argv) {
-  unsigned microseconds = 0;
-  unsigned loss = 0;
-  const auto commands = Options{tool_name, usage}
-                            .number({0, "delay"}, "US", "microseconds each way (0)", microseconds)
-                            .number({0, "loss"}, "PERCENT", "of the packets each way (0)", loss, 0, 100)
-                            .parse(argc, argv);
+  Conditions link;
+  Options options{tool_name, usage};
+  options.number({0, "delay"}, "US", "microseconds each way (0)", link.delay_microseconds)
+      .number({0, "loss"}, "PERCENT", "of the packets each way (0)", link.loss_percent, 0, 100)
+      .number({0, "rate"}, "MBIT", "megabits a second each way (100000)", link.megabits_per_second, 1);
+  const auto commands = options.parse(argc, argv);
   if (!commands) return 0;
   if (commands->size() != 2) throw UsageError{"expected two commands"};
   Host server = start_host("192.0.2.1", "192.0.2.2", commands->front());
   Host client = start_host("192.0.2.2", "192.0.2.1", commands->back());
-  const std::chrono::microseconds delay{microseconds};
-  carry_until_both_end(server, client, {client, server, delay, loss}, {server, client, delay, loss});
+  carry_until_both_end(server, client, {client, server, link}, {server, client, link});
   return std::max(client.command.wait(), server.command.wait());
 }
 

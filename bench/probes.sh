@@ -96,10 +96,12 @@ libfabric() {
 }
 
 # far_link LOSS-PERCENT SERVER-COMMAND CLIENT-COMMAND: between two namespaces, 1 ms apart each way.
+# At a higher rate, two cores cannot carry both the link and its ends, and the figure is the scheduler's.
 far_link() {
   local as_root=()
   ((EUID == 0)) || as_root=(unshare -r)
-  timeout "$probe_timeout" "${as_root[@]}" "$bin/bench-far-link" --delay 1000 --loss "$1" "exec $2" "exec $3"
+  timeout "$probe_timeout" "${as_root[@]}" "$bin/bench-far-link" --rate 2000 --delay 1000 --loss "$1" \
+    "exec $2" "exec $3"
 }
 
 # far_dapple LOSS-PERCENT COUNT, far_socket LOSS-PERCENT COUNT: the bandwidth of 1 MiB writes on that link.
