@@ -48,6 +48,11 @@ void Receives::finish(Arrival arrival) noexcept {
   record = {nullptr, this, arrival.op, arrival.solicited, arrival.length, arrival.value, token_};
   filled_.push(record);
   holding_ = false;
+  // In a deep queue the next was posted long ago, and has left the cache.
+  if (shared_ == nullptr && next_ != posted_) {
+    __builtin_prefetch(&queue_[next_]);
+    __builtin_prefetch(&queue_[next_] + 1);
+  }
 }
 
 void Receives::release_record() noexcept {

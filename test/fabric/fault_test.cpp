@@ -64,6 +64,7 @@ TEST_F(SharedEndpoint, APeerThatDoesNotReadFillsOnlyItsOwnQueue) {
 }
 
 TEST_F(SharedEndpoint, TakingMemoryBackFromAStalledTransferBreaksAllButTheAdapterRecovers) {
+  shrink_send_buffers();
   const CapturedLog log;
   Crowd crowd;
   ok(crowd.to_peer.write(crowd.source, crowd.target, 1));

@@ -57,6 +57,10 @@ void OwnNetwork::TearDown() {
 
 void OwnNetwork::run(const std::string& command, Where where) { output_of(command, where); }
 
+void OwnNetwork::shrink_send_buffers(Where where) {
+  run("echo 4096 16384 65536 >/proc/sys/net/ipv4/tcp_wmem", where);
+}
+
 void OwnNetwork::filter(const std::string& rule, Where where) {
   run("nft 'add table ip test; add chain ip test in { type filter hook input priority 0; }; add rule ip test "
       "in " +

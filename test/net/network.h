@@ -18,6 +18,8 @@ class OwnNetwork : public testing::Test {
   void TearDown() override;
 
   static void run(const std::string& command, Where where = {});
+  // Afterwards a sender's kernel holds much less than a bulk.
+  static void shrink_send_buffers(Where where = {});
   // Applies an nftables rule to every packet that arrives.
   static void filter(const std::string& rule, Where where = {});
   static void stop_filtering(Where where = {});

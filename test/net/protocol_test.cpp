@@ -113,7 +113,8 @@ TEST_F(Protocol, ThousandsOfMessagesCompleteWhileTheReceiverMakesNoCall) {
 
 // While the link is stalled, the start of the transfer is in the target and its end is still in the source.
 TEST_F(Protocol, ALongPayloadIsNotCopiedAtEitherEnd) {
-  run("ip link set lo mtu 1500 gso_max_segs 1 && echo 4096 16384 65536 >/proc/sys/net/ipv4/tcp_wmem");
+  run("ip link set lo mtu 1500 gso_max_segs 1");
+  shrink_send_buffers();
   Pair pair;
   const Buffer source = pair.client_side.filled(most_bulk, 1);
   const Buffer target = pair.server_side.buffer(most_bulk);
