@@ -29,6 +29,9 @@ mvapich2() {
   two_ranks mvapich2 "${@:2}" -launcher fork -hosts 127.0.0.1
 }
 
+# Once MVAPICH2 has run out of its 64 send requests, it sends every message by rendezvous.
+more_requests() { MV2_DEFAULT_MAX_SEND_WQE=256 "$@"; }
+
 # TRANSPORT is dapple, sm or tcp. It opens every adapter that the registry lists.
 openmpi1() {
   local -x DAT_OVERRIDE=$scratch/dat.conf
