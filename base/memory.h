@@ -79,16 +79,22 @@ inline void store_tail(std::byte* to, const std::byte* from, size_t length) noex
       });
 }
 
-// For a few dozen bytes, without a call. Each is stored once, in ascending order.
-__attribute__((no_sanitize("thread"))) inline void copy_short(std::byte* to, const std::byte* from,
+// For a few dozen bytes, without a call. Each is stored once, in ascending order. The first is for a multiple
+// of eight.
+__attribute__((no_sanitize("thread"))) inline void copy_words(std::byte* to, const std::byte* from,
                                                               size_t length) noexcept {
   using Word [[gnu::aligned(1), gnu::may_alias]] = uint64_t;
-  using HalfWord [[gnu::aligned(1), gnu::may_alias]] = uint32_t;
-  size_t done = 0;
-  for (; length - done >= sizeof(Word); done += sizeof(Word)) {
+  for (size_t done = 0; done < length; done += sizeof(Word)) {
     order_fence();
     *reinterpret_cast<volatile Word*>(to + done) = *reinterpret_cast<const Word*>(from + done);
   }
+}
+
+__attribute__((no_sanitize("thread"))) inline void copy_short(std::byte* to, const std::byte* from,
+                                                              size_t length) noexcept {
+  using HalfWord [[gnu::aligned(1), gnu::may_alias]] = uint32_t;
+  size_t done = length - length % sizeof(uint64_t);
+  copy_words(to, from, done);
   if (length - done >= sizeof(HalfWord)) {
     order_fence();
     *reinterpret_cast<volatile HalfWord*>(to + done) = *reinterpret_cast<const HalfWord*>(from + done);

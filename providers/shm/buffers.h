@@ -71,7 +71,7 @@ inline void copy_bulk_tail_last(std::byte* to, const std::byte* from, size_t len
 // From a slot. Clients poll the last word, which must not be seen in part.
 inline void copy_payload(std::byte* to, const std::byte* from, size_t length) noexcept {
   if ((address_of(to) | length) % tail_size == 0) [[likely]]
-    return copy_short(to, from, length);
+    return copy_words(to, from, length);
   const size_t body = length - std::min(length, tail_size);
   copy_short(to, from, body);
   store_tail(to + body, from + body, length - body);

@@ -132,17 +132,24 @@ inline bool Inbound::is_ready(Kind kind, Header header) const noexcept {
   return header.kind == kind && (!takes_turn(kind) || source().turns().is_next(sender(), header.tag));
 }
 
-// What `serve` does, for a compiler that knows the kind.
+// What `serve` does, for a compiler that knows the kind. As a rule only the last slot's riders matter.
 template <Kind kind>
 [[gnu::flatten, gnu::noinline]] bool Inbound::serve_run(Header header, uint32_t most) noexcept {
   const uint32_t first = consumed_;
-  uint32_t length = 0;
+  const bool may_answer = twin_ != nullptr && twin_->has_work_with_target();
+  Header last{};
   do {
-    length = header.length;
-    if (!serve_slot(kind, header)) break;
-  } while (--most != 0 && has_slot(header) && is_ready(kind, header));
-  if (consumed_ == first) return false;
-  acknowledge(kind, length);
+    if (may_answer) take_riders(kind, header, consumed_);
+    if (!carry_out(kind, header)) [[unlikely]]
+      break;
+    last = header;
+  } while (--most != 0 && has_slot(header) && header.kind == kind &&
+           (!takes_turn(kind) || header.tag == last.tag + 1));
+  if (consumed_ == first) [[unlikely]]
+    return false;
+  if (!may_answer) take_riders(kind, last, consumed_ - 1);
+  if (takes_turn(kind)) source().turns().served(sender(), last.tag);
+  acknowledge(kind, last.length);
   return true;
 }
 
@@ -165,7 +172,7 @@ bool Inbound::drain() noexcept {
       if (polling && receives_used_ != first_receive) break;
       serve_earlier_turns(header.tag);
     }
-    if (!serve_slot(header.kind, header)) break;
+    if (!serve_slot(header)) break;
     last = header;
     if (header.kind == Kind::share && polling) [[unlikely]]
       break;
@@ -179,14 +186,25 @@ bool Inbound::drain() noexcept {
 }
 
 // Whatever its turn.
-inline bool Inbound::serve_slot(Kind kind, Header header) noexcept {
-  Slot& slot = lane_.slot(consumed_);
-  if (kind != Kind::small_write)
-    given_credit_->store(slot.body.credit.load(std::memory_order_relaxed), std::memory_order_release);
-  if (!takes_turn(kind)) riders_.their_consumed.store(header.tag, std::memory_order_release);
-  // As on an adapter, a request completes before the answer to it arrives.
-  if (twin_ != nullptr && twin_->has_work_with_target()) twin_->collect(!takes_turn(kind));
+inline bool Inbound::serve_slot(Header header) noexcept {
+  take_riders(header.kind, header, consumed_);
+  if (!carry_out(header.kind, header)) return false;
+  if (takes_turn(header.kind)) source().turns().served(sender(), header.tag);
+  return true;
+}
 
+// As on an adapter, a request completes before the answer to it arrives.
+inline void Inbound::take_riders(Kind kind, Header header, uint32_t slot) noexcept {
+  if (kind != Kind::small_write) {
+    given_credit_->store(lane_.slot(slot).body.credit.load(std::memory_order_relaxed),
+                         std::memory_order_release);
+  }
+  if (!takes_turn(kind)) riders_.their_consumed.store(header.tag, std::memory_order_release);
+  if (twin_ != nullptr && twin_->has_work_with_target()) twin_->collect(!takes_turn(kind));
+}
+
+inline bool Inbound::carry_out(Kind kind, Header header) noexcept {
+  Slot& slot = lane_.slot(consumed_);
   const bool solicited = header.solicited != 0;
   const Served served = kind == Kind::small_send ? serve_small_send(slot, header.length, solicited)
                         : has_ticket(kind)       ? serve_ticketed(slot, kind, header.length)
@@ -194,7 +212,6 @@ inline bool Inbound::serve_slot(Kind kind, Header header) noexcept {
   if (served != Served::slot) [[unlikely]]
     return false;
   ++consumed_;
-  if (takes_turn(kind)) source().turns().served(sender(), header.tag);
   return true;
 }
 
@@ -255,7 +272,7 @@ inline void Inbound::acknowledge(Kind last_kind, uint32_t last_length) noexcept 
       if (may_go || source().turns().is_next(sender(), header.tag)) break;
     }
     if (earliest == nullptr) return;
-    const bool served = earliest->serve_slot(first.kind, first);
+    const bool served = earliest->serve_slot(first);
     earliest->slots_to_search_ = served ? earliest->slots_to_search_ - 1 : 0;
     if (served) earliest->acknowledge(first.kind, first.length);
   }
@@ -281,15 +298,17 @@ void Inbound::finish_receive(Arrival arrival) noexcept {
   queue_.finish_receive(arrival);
 }
 
-// The start of the oldest receive, if its first segment can take that much. As a rule it can.
+// The start of the oldest receive, if its first segment can take that much without a probe. As a rule it can.
 inline std::byte* Inbound::plain_buffer(uint32_t length) const noexcept {
   const Work& receive = queue_.oldest();
   const Segment& first = *receive.segments().data();
   if (receive.segment_count == 0 || length > first.segment_length) [[unlikely]]
     return nullptr;
-  const Granted buffer =
-      check_own_key(receive_scope_, first.lmr_context, first.virtual_address, length, local_write);
-  return buffer && passes(probe_for(length), buffer, length, true) ? at_address(buffer.address) : nullptr;
+  if (probe_for(length) != Probe::first_use) [[unlikely]]
+    return nullptr;
+  return at_address(check_own_key(receive_scope_, first.lmr_context, first.virtual_address, length,
+                                  local_write | seen_writable)
+                        .address);
 }
 
 inline Inbound::Served Inbound::serve_small_send(const Slot& slot, uint32_t length, bool solicited) noexcept {

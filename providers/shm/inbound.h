@@ -34,7 +34,9 @@ class Inbound final : public Half {
   [[nodiscard]] bool is_ready(Kind kind, Header header) const noexcept;
   template <Kind kind>
   bool serve_run(Header header, uint32_t most) noexcept;
-  bool serve_slot(Kind kind, Header header) noexcept;
+  bool serve_slot(Header header) noexcept;
+  void take_riders(Kind kind, Header header, uint32_t slot) noexcept;
+  bool carry_out(Kind kind, Header header) noexcept;
   void serve_earlier_turns(uint32_t turn) noexcept;
   void tell_consumed() noexcept;
   void acknowledge(Kind last_kind, uint32_t last_length) noexcept;

@@ -23,16 +23,16 @@ Inbound::Served Inbound::serve_ticketed(Slot& slot, Kind kind, uint32_t length) 
   return Served::slot;
 }
 
-// As a rule it is to a region. Otherwise it is served like a fragment.
+// As a rule it is to a region that needs no probe. Otherwise it is served like a fragment.
 inline Inbound::Served Inbound::serve_small_write(SmallWrite& write, uint32_t length) noexcept {
   if (length > small_write_size) [[unlikely]]
     return corrupt("a malformed small write");
   const uint64_t address = write.address;
   const uint32_t key = write.key;
   compiler_fence();  // Each is read once.
-  const Granted range = check_key(own_, key, address, length, remote_write);
+  const Granted range = check_key(own_, key, address, length, remote_write | seen_writable);
   if (range && range.entry->is_window.load(std::memory_order_relaxed) == 0 &&
-      passes(probe_for(length), range, length, true)) [[likely]] {
+      probe_for(length) == Probe::first_use) [[likely]] {
     copy_payload(at_address(range.address), write.payload.data(), length);
     return Served::slot;
   }

@@ -43,12 +43,10 @@ constexpr uint32_t largest_whole = tuning::smallest_fragment + tuning::smallest_
   return ring_.lane().bulk + *offset;
 }
 
+// The general path probes a region that is new.
 inline Granted Outbound::readable(const Segment& data) const noexcept {
-  const Granted source =
-      check_own_key(own_, data.lmr_context, data.virtual_address, data.segment_length, local_read);
-  if (!source || !passes(Probe::first_use, source, data.segment_length, false)) [[unlikely]]
-    return {};
-  return {source.entry, source.key, source.address};
+  return check_own_key(own_, data.lmr_context, data.virtual_address, data.segment_length,
+                       local_read | seen_readable);
 }
 
 bool Outbound::send_at_once(const Segment& data, bool solicited) noexcept {
