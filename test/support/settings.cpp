@@ -34,6 +34,11 @@ int scaled(int count, int floor) {
 
 int rounds(int brief, int full) { return full_counts() ? full : scaled(brief, 2); }
 
+bool polls_around_posts() {
+  static const bool value = number("DAPPLE_TEST_POLLED", 0) != 0;
+  return value;
+}
+
 uint64_t seed() { return number("DAPPLE_TEST_SEED", 1); }
 
 std::chrono::seconds patience() {

@@ -15,6 +15,10 @@ int scaled(int count, int floor = 1);
 // The number of rounds of an endurance test: `full` if DAPPLE_TEST_FULL is 1, otherwise `brief`, scaled.
 int rounds(int brief, int full);
 
+// DAPPLE_TEST_POLLED=1: each connection in this process is made busy first, and both its sides poll around
+// each request. See polling.h.
+bool polls_around_posts();
+
 // DAPPLE_TEST_SEED, by default 1.
 uint64_t seed();
 

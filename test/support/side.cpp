@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstring>
 
+#include "test/support/polling.h"
+
 namespace dapple::test {
 namespace {
 
@@ -39,40 +41,52 @@ DAT_RETURN Endpoint::receive(const Buffer& into, uint64_t id, unsigned flags) co
 
 DAT_RETURN Endpoint::send(const Buffer& from, uint64_t id, unsigned flags) const {
   DAT_LMR_TRIPLET segment = from.local();
-  return dat_ep_post_send(handle, segment_count(from), from.data != nullptr ? &segment : nullptr, cookie(id),
-                          as<DAT_COMPLETION_FLAGS>(flags));
+  return post_between_polls(*this, [&] {
+    return dat_ep_post_send(handle, segment_count(from), from.data != nullptr ? &segment : nullptr,
+                            cookie(id), as<DAT_COMPLETION_FLAGS>(flags));
+  });
 }
 
 DAT_RETURN Endpoint::write(const Buffer& from, DAT_RMR_TRIPLET to, uint64_t id, unsigned flags) const {
   DAT_LMR_TRIPLET segment = from.local();
-  return dat_ep_post_rdma_write(handle, segment_count(from), &segment, cookie(id), &to,
-                                as<DAT_COMPLETION_FLAGS>(flags));
+  return post_between_polls(*this, [&] {
+    return dat_ep_post_rdma_write(handle, segment_count(from), &segment, cookie(id), &to,
+                                  as<DAT_COMPLETION_FLAGS>(flags));
+  });
 }
 
 DAT_RETURN Endpoint::read(const Buffer& into, DAT_RMR_TRIPLET from, uint64_t id, unsigned flags) const {
   DAT_LMR_TRIPLET segment = into.local();
-  return dat_ep_post_rdma_read(handle, segment_count(into), &segment, cookie(id), &from,
-                               as<DAT_COMPLETION_FLAGS>(flags));
+  return post_between_polls(*this, [&] {
+    return dat_ep_post_rdma_read(handle, segment_count(into), &segment, cookie(id), &from,
+                                 as<DAT_COMPLETION_FLAGS>(flags));
+  });
 }
 
 DAT_RETURN Endpoint::write_immediate(const Buffer& from, DAT_RMR_TRIPLET to, uint32_t value, uint64_t id,
                                      unsigned flags) const {
   DAT_LMR_TRIPLET segment = from.local();
-  return dat_ib_post_rdma_write_immed(handle, segment_count(from), &segment, cookie(id), &to, value, flags);
+  return post_between_polls(*this, [&] {
+    return dat_ib_post_rdma_write_immed(handle, segment_count(from), &segment, cookie(id), &to, value, flags);
+  });
 }
 
 DAT_RETURN Endpoint::fetch_add(const Buffer& old, DAT_RMR_TRIPLET target, uint64_t addend,
                                uint64_t id) const {
   DAT_LMR_TRIPLET segment = old.local();
-  return dat_ib_post_fetch_and_add(handle, addend, &segment, cookie(id), &target,
-                                   DAT_COMPLETION_DEFAULT_FLAG);
+  return post_between_polls(*this, [&] {
+    return dat_ib_post_fetch_and_add(handle, addend, &segment, cookie(id), &target,
+                                     DAT_COMPLETION_DEFAULT_FLAG);
+  });
 }
 
 DAT_RETURN Endpoint::compare_swap(const Buffer& old, DAT_RMR_TRIPLET target, uint64_t compare, uint64_t swap,
                                   uint64_t id) const {
   DAT_LMR_TRIPLET segment = old.local();
-  return dat_ib_post_cmp_and_swap(handle, compare, swap, &segment, cookie(id), &target,
-                                  DAT_COMPLETION_DEFAULT_FLAG);
+  return post_between_polls(*this, [&] {
+    return dat_ib_post_cmp_and_swap(handle, compare, swap, &segment, cookie(id), &target,
+                                    DAT_COMPLETION_DEFAULT_FLAG);
+  });
 }
 
 DAT_RMR_TRIPLET Endpoint::bind(DAT_RMR_HANDLE rmr, const Buffer& window, unsigned rights, uint64_t id,
@@ -307,6 +321,7 @@ void connect(const Endpoint& active, const Listener& listener, const Endpoint& p
   ok(passive.accept(listener.next_request(where)), where);
   active.expect(DAT_CONNECTION_EVENT_ESTABLISHED, where);
   passive.expect(DAT_CONNECTION_EVENT_ESTABLISHED, where);
+  warm_up_connection(active, passive, where);
 }
 
 void expect_delivery(Side& from_side, const Endpoint& from, Side& to_side, const Endpoint& to, Where where) {
