@@ -40,14 +40,13 @@ void Outbound::open(Peer& peer, const Greeting& greeting) noexcept {
 // ---- Posting ----
 
 // Each read of the target's count moves a cache line, and delays the target's next store to it. So a busy
-// link leaves it alone while more posts, or an answer that carries it, are likely.
+// link leaves it alone while more posts are likely.
 [[gnu::flatten]] void Outbound::start(const Work& work) noexcept {
   count_exchange();
-  const bool answered = ring_.hear_consumed() || answered_;
-  answered_ = false;
+  ring_.hear_consumed();
   if (!start_small(work)) start_in_general(work);
   const bool unhurried = is_streaming() && ring_.sent() - ring_.consumed() < tuning::most_unhurried_slots;
-  unhurried_polls_ = !unhurried ? 0 : answered ? tuning::polls_for_an_answer : tuning::unhurried_polls;
+  unhurried_polls_ = unhurried ? tuning::unhurried_polls : 0;
 }
 
 [[gnu::noinline]] void Outbound::start_in_general(const Work& work) noexcept {
@@ -78,7 +77,6 @@ void Outbound::keep_payload(const Work& work) noexcept {
 Half::Found Outbound::poll() noexcept {
   if (opposite_ != nullptr &&
       (ring_.hear_consumed() || ring_.overhear_consumed(opposite_, peer_shares_receives_))) {
-    answered_ = true;
     collect(true);
     if (need() == Need::nothing) return Found::work;
   }
@@ -94,7 +92,7 @@ Half::Found Outbound::poll() noexcept {
 
 [[gnu::flatten, gnu::noinline]] void Outbound::collect(bool counted) noexcept {
   if (!counted && !peer_shares_receives_) return reap();
-  answered_ |= ring_.hear_consumed();
+  ring_.hear_consumed();
   reap_flights();
   if (queue_.outstanding() == 0) set_need(Need::nothing);
 }

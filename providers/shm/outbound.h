@@ -187,7 +187,6 @@ class Outbound final : public Half {
   bool peer_shares_receives_ = false;
   bool posting_ = false;
   bool cut_short_ = false;  // Work could go on, but the lock has been held for long enough.
-  bool answered_ = false;   // A count of consumed slots has ridden in since the last post.
   uint32_t unhurried_polls_ = 0;
   uint32_t flights_reaped_ = 0;
   uint32_t flights_sent_ = 0;

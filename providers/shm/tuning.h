@@ -31,10 +31,9 @@ constexpr std::chrono::nanoseconds patience(uint32_t length) {
 // A post waits no longer for a target that has started on a slot, and so may have lost its processor.
 constexpr std::chrono::nanoseconds longest_stay(uint32_t length) { return 8 * patience(length); }
 
-// For how many polls after a post the target's count is left unread: as a rule, and when the target has been
-// answering, so that the count is likely to ride in. Neither holds with this many slots outstanding.
+// For how many polls after a post the target's count is left unread, unless this many slots are outstanding.
+// Waiting for the count to ride in would put the client's work on a completion before its work on the answer.
 inline constexpr uint32_t unhurried_polls = 1;
-inline constexpr uint32_t polls_for_an_answer = 24;
 inline constexpr uint32_t most_unhurried_slots = 32;
 
 inline constexpr uint32_t poll_batch = 32;
