@@ -6,6 +6,17 @@ dapple_add_test_program(dapple-conformance
   shared_queue_test.cpp transfer_test.cpp transfer_error_test.cpp
   LIBRARIES dapple-test-support ${CMAKE_DL_LIBS})
 
+# Again on the routes of a busy connection: see test/support/polling.h. The tests left out count the harness's
+# own calls and memory, fill their EVDs, or only make connections by the hundred.
+set(not_polled Adapter.* Exhaustion.* Leaks.* Extensions.CountersCountAndReset
+  TransferEvents.ResizeUnderLoadLosesNothing TransferEvents.CompletionsOutnumbering* TransferEvents.EvdThatIsNever*
+  SharedMemoryOnly.AnotherUserCannotConnect)
+list(JOIN not_polled ":" not_polled)
+set(polled COMMAND dapple-conformance --gtest_filter=-${not_polled} ISOLATED
+  ENVIRONMENT DAPPLE_TEST_POLLED=1 DAPPLE_TEST_SCALE=5)
+dapple_add_test(conformance.polled ${polled} ON shm-direct LABELS sanitize)
+dapple_add_test(conformance.polled ${polled} ON shm-staged)
+
 add_executable(dapple-unloader unloader.cpp)
 target_link_libraries(dapple-unloader PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(dapple-conformance dapple-unloader)

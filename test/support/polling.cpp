@@ -1,6 +1,7 @@
 #include "test/support/polling.h"
 
 #include <array>
+#include <deque>
 #include <map>
 
 namespace dapple::test {
@@ -8,6 +9,7 @@ namespace {
 
 constexpr int writes_in_a_batch = 7;
 constexpr int posts_to_help = 16;
+constexpr DAT_COMPLETION_FLAGS quietly = DAT_COMPLETION_SUPPRESS_FLAG;
 
 // Two words, registered in an endpoint's zone.
 class Scratch {
@@ -61,6 +63,34 @@ bool has_idle_requests(const Endpoint& endpoint, Where where) {
   return idle == DAT_TRUE;
 }
 
+class Direction {
+ public:
+  Direction(const Endpoint& initiator, const Endpoint& target, Where where)
+      : initiator_{initiator}, target_{target}, local_{initiator, where}, remote_{target, where} {}
+
+  // Each poll that finds something counts as one exchange.
+  void write_one_by_one(Where where) const {
+    DAT_LMR_TRIPLET data = local_.buffer.local();
+    DAT_RMR_TRIPLET place = remote_.buffer.remote();
+    for (int write = 0; write < writes_in_a_batch; ++write) {
+      ok(dat_ep_post_rdma_write(initiator_.handle, 1, &data, cookie(0), &place, quietly), where);
+      poll_without_taking(target_.receives, 1, where);
+    }
+    eventually(
+        [&] {
+          poll_without_taking(initiator_.requests, 2, where);
+          return has_idle_requests(initiator_, where);
+        },
+        where);
+  }
+
+ private:
+  Endpoint initiator_;
+  Endpoint target_;
+  Scratch local_;
+  Scratch remote_;
+};
+
 }  // namespace
 
 // A wait that expires at once keeps its lock throughout, so other threads never see its waiter.
@@ -91,7 +121,6 @@ void serve_writes(const Endpoint& initiator, DAT_RMR_TRIPLET word, const std::fu
   };
   settle();
   for (int served = 0; served < count; served += writes_in_a_batch) {
-    constexpr DAT_COMPLETION_FLAGS quietly = DAT_COMPLETION_SUPPRESS_FLAG;
     ok(dat_ib_post_fetch_and_add(initiator.handle, 1, &old_value, cookie(0), &word, quietly), where);
     for (int write = 0; write < writes_in_a_batch; ++write)
       ok(dat_ep_post_rdma_write(initiator.handle, 1, &data, cookie(0), &word, quietly), where);
@@ -107,12 +136,19 @@ void serve_writes(const Endpoint& initiator, const Endpoint& target, int count, 
 
 void warm_up_connection(const Endpoint& one, const Endpoint& other, Where where) {
   if (!polls_around_posts()) return;
+  std::deque<Direction> directions;
   for (const auto& [initiator, target] : {std::pair{one, other}, std::pair{other, one}}) {
     targets.set(initiator.handle, target.receives);
-    if (initiator.requests != DAT_HANDLE_NULL &&
-        initiator.query(where).ep_attr.max_request_dtos > writes_in_a_batch) {
-      serve_writes(initiator, target, scaled(writes_for_streaming, writes_for_trust), where);
+    if (initiator.requests == DAT_HANDLE_NULL ||
+        initiator.query(where).ep_attr.max_request_dtos <= writes_in_a_batch) {
+      continue;
     }
+    serve_writes(initiator, target, writes_for_trust, where);
+    directions.emplace_back(initiator, target, where);
+  }
+  // They take turns, because a link stops streaming when its target stops polling.
+  for (int writes = 0; writes < exchanges_for_streaming; writes += writes_in_a_batch) {
+    for (const Direction& direction : directions) direction.write_one_by_one(where);
   }
 }
 

@@ -15,7 +15,7 @@ void poll_without_taking(DAT_EVD_HANDLE evd, int count = few_polls, Where where 
 
 // After this many in a row, a post no longer waits for the target, and then neither side fences.
 inline constexpr int writes_for_trust = 40;
-inline constexpr int writes_for_streaming = 1100;
+inline constexpr int exchanges_for_streaming = 1100;
 
 // Has the target's polls carry out about that many small writes. The initiator's queue must be idle.
 void serve_writes(const Endpoint& initiator, const Endpoint& target, int count, Where where = {});
