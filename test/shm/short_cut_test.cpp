@@ -1,12 +1,13 @@
-// Small sends take shorter paths once their regions have been used, the receiver polls, the locks are biased
-// and the link streams. A fresh connection, as the conformance suite makes, has none of that, so the rules
-// are checked again here.
+// Small sends take their shortest path once their regions have been used, the receiver polls, the locks are
+// biased and the link streams. The polled run of the conformance suite brings about all but the first, as its
+// tests register fresh buffers. These reach the checks that a region which has been used skips or repeats.
 #include <gtest/gtest.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
 
+#include "providers/shm/layout.h"
 #include "test/support/side.h"
 #include "test/support/thread.h"
 
@@ -44,8 +45,8 @@ class ShortCuts : public testing::Test, public Pair {
     require(sink.is_clear(), "nothing lands", where);
   }
 
-  const Buffer source = client_side.filled(128, 1);
-  const Buffer sink = server_side.buffer(128);
+  const Buffer source = client_side.filled(256, 1);
+  const Buffer sink = server_side.buffer(256);
 
   static void expect_done(const Endpoint& endpoint, DAT_EVD_HANDLE evd, uint64_t id, size_t length,
                           DAT_DTOS operation, Where where) {
@@ -60,7 +61,7 @@ class ShortCuts : public testing::Test, public Pair {
 };
 
 TEST_F(ShortCuts, EverySizeAndAlignmentMovesExactlyItsBytes) {
-  for (size_t length = 0; length <= 56; ++length) {
+  for (size_t length = 0; length <= shm::small_send_size + 8; ++length) {
     for (const size_t from : {0U, 3U}) {
       for (const size_t to : {8U, 13U}) {
         ok(server.receive(sink.from(to), length));
@@ -118,7 +119,7 @@ TEST_F(ShortCuts, SendComesAfterAnEarlierWrite) {
   ok(client.write(source.first(64), sink.from(64).remote(), 1));
   ok(client.send(source.first(8), 2));
   expect_received(2, 8);
-  EXPECT_TRUE(sink.from(64).holds(1));
+  EXPECT_TRUE(sink.slice(64, 64).holds(1));
   client.expect_request(1);
   expect_sent(2, 8);
 }
@@ -129,7 +130,7 @@ TEST_F(ShortCuts, WriteMovesItsBytesWithinItsGrantOnly) {
   EXPECT_TRUE(sink.slice(3, 100).holds(1) && sink.first(3).is_clear() && sink.from(103).is_clear());
 
   sink.clear();
-  ok(client.write(source.first(100), sink.from(29).remote(), 2));
+  ok(client.write(source.first(100), sink.from(sink.size - 99).remote(), 2));
   client.expect_request(2, DAT_DTO_ERR_REMOTE_ACCESS);
   EXPECT_TRUE(sink.is_clear());
 }

@@ -64,8 +64,8 @@ TEST_F(Streaming, SenderAsleepWithoutACreditIsWoken) {
   ok(server.receive(sink, 3));
 }
 
-// Only eight links are polled directly, so these keep displacing each other. Each round waits for its last
-// message, so one that is overlooked stops the test.
+// Beyond eight links, idle ones cease to be polled directly, so these keep cooling and warming. Each round
+// waits for its last message, so one that is overlooked stops the test.
 TEST(ManyLinks, BusyOnesTakeTurnsAndNoneIsOverlooked) {
   TwoSides sides;
   DAT_EVD_HANDLE arrivals = sides.server_side.evd(DAT_EVD_DTO_FLAG);
@@ -96,6 +96,49 @@ TEST(ManyLinks, BusyOnesTakeTurnsAndNoneIsOverlooked) {
       heard |= 1U << cookie_of(random.below(2) == 0 ? next_event(arrivals) : poll_event(arrivals));
     });
     ASSERT_EQ(heard, links);
+  }
+}
+
+// At most 128 links stay hot, so these displace each other in every round. Each carries a write and a send.
+TEST(ManyLinks, MoreBusyOnesThanCanBeHotKeepTheirOrder) {
+  constexpr uint32_t link_count = 150;
+  TwoSides sides;
+  const EndpointOptions for_senders{.requests = sides.client_side.evd(transfer_streams, 2 * link_count)};
+  DAT_EVD_HANDLE arrivals = sides.server_side.evd(DAT_EVD_DTO_FLAG, 2 * link_count);
+  const Listener listener = sides.server_side.listen();
+  std::vector<std::pair<Endpoint, Endpoint>> links;
+  for (uint32_t link = 0; link < link_count; ++link) {
+    links.emplace_back(sides.client_side.endpoint(for_senders),
+                       sides.server_side.endpoint({.receives = arrivals}));
+    connect(links.back().first, listener, links.back().second);
+  }
+  const Buffer source = sides.client_side.buffer(8 * link_count);
+  const Buffer sink = sides.server_side.buffer(8 * link_count);
+
+  Random random{seed()};
+  for (uint64_t round = 1; round <= static_cast<uint64_t>(std::max(rounds(30, 3000), 6)); ++round) {
+    source.fill(round);
+    for (uint32_t place = 0; place < link_count; ++place) {
+      std::swap(links[place], links[place + random.below(link_count - place)]);
+      ok(links[place].second.receive(Buffer{}, place));
+    }
+    const auto send_on_each = [&] {
+      for (uint32_t place = 0; place < link_count; ++place) {
+        const Endpoint& sender = links[place].first;
+        ok(sender.write(source.slot(place, 8), sink.slot(place, 8).remote(), 0,
+                        DAT_COMPLETION_SUPPRESS_FLAG));
+        ok(sender.send(Buffer{}, place));
+        sender.expect_request(place);
+      }
+    };
+    // The receiver polls or waits meanwhile, or comes to a backlog.
+    expect_quiet(arrivals);
+    Thread sender{send_on_each};
+    if (round % 3 == 0) sender.join();
+    for (uint32_t place = 0; place < link_count; ++place) {
+      ASSERT_EQ(cookie_of(round % 3 == 1 ? next_event(arrivals) : poll_event(arrivals)), place);
+      ASSERT_TRUE(sink.slot(place, 8).holds(round, 8 * place));
+    }
   }
 }
 
