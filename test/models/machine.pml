@@ -1,15 +1,18 @@
-/* What both models share: two processors with store buffers, and a way to leave one step out.
+/* Two processors with store buffers.
  *
  * Stores wait in their processor's buffer and reach memory in order, at any later moment, as on x86-64.
  * Weaker reorderings, which the code rules out with acquire and release, are not modelled.
  * The including file defines the memory's size in WORDS, how many stores may be BUFFERED, and
  * LANDED(address), which runs as a store reaches memory. */
 
+#include "steps.pml"
+
 byte memory[WORDS];
 chan buffer[2] = [BUFFERED] of { byte, byte };
 
 #define store(processor, address, value) buffer[processor] ! address, value
 #define fence(processor) empty(buffer[processor])
+#define fence_step(step, processor) (!with(step) || len(buffer[processor]) == 0)
 
 active proctype write_back() {
   byte address, value;
@@ -19,12 +22,3 @@ end:
   :: d_step { buffer[1] ? address, value; memory[address] = value; LANDED(address); address = 0; value = 0 }
   od
 }
-
-/* The number of a STEP_ constant, or 0. It is read at run time, so that one verifier serves every check. */
-byte omitted;
-
-#define read_omitted_step() \
-  c_code { now.omitted = getenv("OMITTED_STEP") ? atoi(getenv("OMITTED_STEP")) : 0; }
-#define with(step) (omitted != step)
-#define STEP(step, action) if :: with(step) -> action :: else fi
-#define fence_step(step, processor) (!with(step) || len(buffer[processor]) == 0)

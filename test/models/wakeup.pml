@@ -1,8 +1,8 @@
-/* No wake-up is lost on dapple-shm: providers/shm/bell.cpp and source.cpp, and dapl/evd_waiter.cpp.
+/* No wake-up is lost on dapple-shm: providers/shm/bell.cpp, half.cpp and source.cpp, and dapl/evd_waiter.cpp.
  *
  * A sender publishes messages to one half of a link. The consumer of that half's EVD polls, waits, attaches
- * a CNO, closes the link or goes away for good, in any order. Once nothing can move, every message must
- * have been served, and no thread may be asleep on a queued event. */
+ * a CNO, changes the half's need, closes the link or goes away for good, in any order. Once nothing can move,
+ * every message that cannot keep must have been served, and no thread may be asleep on a queued event. */
 
 #define STEP_RING_FENCE 1
 #define STEP_MARK 2
@@ -26,15 +26,23 @@
 #define STEP_DRAIN_FOR_THE_ABSENT 20
 #define STEP_STOP_STREAMING_UNATTENDED 21
 #define STEP_STOP_STREAMING_COOLED 22
-#define STEP_STOP_STREAMING_AWAITED 23
-#define STEP_STREAM_ONLY_IF_POLLED 24
+#define STEP_STOP_STREAMING_IN_NEED 23
+#define STEP_STREAM_ONLY_IF_UNTOLD 24
 #define STEP_REMOTE_FENCE 25
 #define STEP_COOLING_FENCE 26
 #define STEP_DRAIN_THE_COOLED 27
-#define STEP_AWAITING_FENCE 28
-#define STEP_LOOK_AFTER_AWAITING 29
+#define STEP_NEED_FENCE 28
+#define STEP_LOOK_AFTER_RAISING 29
 #define STEP_CLOSING_FENCE 30
 #define STEP_DRAIN_ON_CLOSING 31
+#define STEP_WARM_THE_MARKED 32
+#define STEP_WARM_BEFORE_DRAINING 33
+#define STEP_WARM_THE_NEEDY 34
+#define STEP_PATIENT_ONLY_FOR_COMPLETIONS 35
+#define STEP_PATIENT_ONLY_IF_ABSENT 36
+#define STEP_UNTOLD_ONLY_FOR_COMPLETIONS 37
+#define STEP_UNTOLD_ONLY_IF_ABSENT 38
+#define STEP_UNTOLD_ONLY_IF_HOT 39
 
 /* The scene. One message meets everything; two meet only what a first one can leave behind. */
 byte messages;
@@ -60,6 +68,11 @@ bit mark, marked_word, rung;
 #define HOT 2
 #define STREAMING 4
 #define CLOSED 8
+#define PATIENT 16
+
+#define NOTHING 0
+#define COMPLETIONS 1
+#define PROGRESS 2
 
 #define ABSENT 0
 #define POLLING 1
@@ -71,8 +84,8 @@ byte doorbells;
 bool asleep;
 
 /* Under the EVD's lock. */
-bool locked, awaited = true, hot, streaming, closed, destroyed, checking, in_bed, has_event;
-byte attendance = ABSENT, served;
+bool locked, hot, streaming, closed, destroyed, checking, in_bed, has_event;
+byte need = PROGRESS, attendance = ABSENT, served;
 
 /* What the sender has been led to believe. */
 byte delivered, delivered_urgently;
@@ -96,9 +109,11 @@ inline set_marks() {
   fi
 }
 
+#define keeps() (patient && (memory[ATTENDANCE] == ABSENT || !with(STEP_PATIENT_ONLY_IF_ABSENT)))
+
 proctype sender() {
   byte sent;
-  bool urgent;
+  bool urgent, patient;
   do
   :: atomic { sent < messages -> sent++; store(SENDER, SLOTS, sent) }
     if
@@ -108,27 +123,39 @@ proctype sender() {
       if
       :: memory[INTEREST] == CLOSED -> break
       :: atomic { memory[INTEREST] != CLOSED && !(memory[INTEREST] & AWAITED) -> urgent = true }
-      :: memory[INTEREST] == AWAITED -> set_marks(); goto notify
-      :: memory[INTEREST] == AWAITED + HOT ->
+      :: atomic { (memory[INTEREST] & (AWAITED + HOT)) == AWAITED -> patient = memory[INTEREST] >= PATIENT }
+        set_marks();
+        goto notify
+      :: atomic { (memory[INTEREST] & (AWAITED + HOT)) == AWAITED + HOT -> patient = memory[INTEREST] >= PATIENT }
 notify: if
-        :: atomic { memory[ATTENDANCE] == POLLING -> urgent = true }
+        :: atomic { memory[ATTENDANCE] == POLLING || keeps() -> urgent = true }
         :: atomic { memory[ATTENDANCE] == SLEEPING -> urgent = true } futex_release()
         :: memory[ATTENDANCE] == ABSENT /* Bell::ring(false) */
-        :: atomic { memory[ATTENDANCE] == ABSENT || memory[ATTENDANCE] == WATCHING -> urgent = true }
+        :: atomic { (memory[ATTENDANCE] == ABSENT || memory[ATTENDANCE] == WATCHING) && !keeps() -> urgent = true }
           d_step { fence(SENDER); if :: !rung -> rung = 1; STEP(STEP_DOORBELL, doorbells++) :: else fi }
         fi
       fi
     fi;
-    d_step { delivered = sent; delivered_urgently = (urgent -> sent : delivered_urgently); urgent = false }
+    d_step {
+      delivered = sent;
+      delivered_urgently = (urgent -> sent : delivered_urgently);
+      urgent = false;
+      patient = false
+    }
   :: break
   od
 }
 
 /* ---- Half ---- */
 
-#define is_polled() (hot && attendance == POLLING)
-#define may_stream() (!awaited || is_polled() || !with(STEP_STREAM_ONLY_IF_POLLED))
-#define interest() (closed -> CLOSED : (streaming -> STREAMING : awaited * AWAITED + hot * HOT))
+#define can_keep() \
+  ((need == COMPLETIONS || !with(STEP_UNTOLD_ONLY_FOR_COMPLETIONS)) && \
+   (attendance == ABSENT || !with(STEP_UNTOLD_ONLY_IF_ABSENT)))
+#define may_go_untold() \
+  (need == NOTHING || ((hot || !with(STEP_UNTOLD_ONLY_IF_HOT)) && (attendance == POLLING || can_keep())))
+#define is_patient() (need == COMPLETIONS || (need == PROGRESS && !with(STEP_PATIENT_ONLY_FOR_COMPLETIONS)))
+#define wanted() ((need != NOTHING) * AWAITED + is_patient() * PATIENT + hot * HOT)
+#define interest() (closed -> CLOSED : (streaming -> STREAMING : wanted()))
 #define publish() store(RECEIVER, INTEREST, interest())
 
 inline serve_up_to(count) {
@@ -148,33 +175,39 @@ inline serve_up_to(count) {
 
 #define drain() serve_up_to(memory[SLOTS])
 
-inline stop_streaming() {
+/* Half::republish, and the remote part of ShmSource::fence_after_changes. */
+inline republish(may_stop_streaming) {
   if
-  :: atomic { streaming -> streaming = false; publish() }
+  :: atomic { streaming && (closed || !may_go_untold()) && may_stop_streaming -> streaming = false; publish() }
     fence(RECEIVER);
     fence_step(STEP_REMOTE_FENCE, SENDER)
+  :: atomic { !streaming -> publish() }
   :: else
   fi
 }
 
-inline start_awaiting() {
+/* Half::set_need, and the look in Outbound::update_need. */
+inline change_need() {
   atomic {
-    awaited = true;
-    if :: attendance == POLLING -> hot = true :: skip fi
+    if
+    :: need != NOTHING -> need = NOTHING
+    :: need != COMPLETIONS -> raised = need == NOTHING; need = COMPLETIONS
+    :: need != PROGRESS -> raised = true; need = PROGRESS
+    fi;
+    hot = hot || (need != NOTHING && with(STEP_WARM_THE_NEEDY))
   }
+  republish(with(STEP_STOP_STREAMING_IN_NEED));
+  may_go_untold() || fence_step(STEP_NEED_FENCE, RECEIVER);
   if
-  :: streaming && !is_polled() -> STEP(STEP_STOP_STREAMING_AWAITED, stop_streaming())
-  :: streaming && is_polled()
-  :: else -> publish(); fence_step(STEP_AWAITING_FENCE, RECEIVER)
-  fi;
-  STEP(STEP_LOOK_AFTER_AWAITING, drain())
+  :: atomic { raised && !may_go_untold() && with(STEP_LOOK_AFTER_RAISING) -> raised = false } drain()
+  :: else -> raised = false
+  fi
 }
 
 /* ShmLink::halt */
 inline halt() {
   closed = true;
-  stop_streaming();
-  publish();
+  republish(true);
   fence_step(STEP_CLOSING_FENCE, RECEIVER);
   STEP(STEP_DRAIN_ON_CLOSING, drain());
   destroyed = true
@@ -182,14 +215,17 @@ inline halt() {
 
 /* ---- ShmSource ---- */
 
-inline drain_marked() {
+/* An inbound half's lookout sees only a new slot, but an outbound half's sees something whenever it has a need. */
+inline warm_marked() {
   if
   :: marked_word ->
     d_step { fence(RECEIVER); marked_word = 0 }
     if
     :: d_step { mark; mark = 0 }
-      drain();
-      if :: atomic { !hot && awaited -> hot = true; publish() } :: skip fi
+      if
+      :: atomic { !hot && need != NOTHING && with(STEP_WARM_THE_MARKED) -> hot = true; publish() }
+      :: hot || need == NOTHING || served == memory[SLOTS] || !with(STEP_WARM_THE_MARKED)
+      fi
     :: else
     fi
   :: else
@@ -197,17 +233,15 @@ inline drain_marked() {
 }
 
 inline drain_all() {
-  if :: hot -> drain() :: else fi;
-  drain_marked()
+  STEP(STEP_WARM_BEFORE_DRAINING, warm_marked());
+  if :: hot && need != NOTHING -> drain() :: else fi
 }
 
-/* Another half takes this one's place in ShmSource::promote. */
-inline cool() {
+inline cool_idle() {
   hot = false;
-  if :: awaited && with(STEP_STOP_STREAMING_COOLED) -> stop_streaming() :: else fi;
-  publish();
+  republish(with(STEP_STOP_STREAMING_COOLED));
   fence_step(STEP_COOLING_FENCE, RECEIVER);
-  STEP(STEP_DRAIN_THE_COOLED, drain())
+  if :: need != NOTHING && with(STEP_DRAIN_THE_COOLED) -> drain() :: else fi
 }
 
 inline attend() {
@@ -220,7 +254,7 @@ inline attend() {
 
 inline stop_attending(next) {
   atomic { attendance = next; STEP(STEP_PUBLISH_THE_ATTENDANCE, store(RECEIVER, ATTENDANCE, next)) }
-  if :: hot && awaited && with(STEP_STOP_STREAMING_UNATTENDED) -> stop_streaming() :: else fi;
+  if :: hot && streaming -> republish(with(STEP_STOP_STREAMING_UNATTENDED)) :: else fi;
   fence_step(STEP_ATTENDANCE_FENCE, RECEIVER)
 }
 
@@ -231,10 +265,11 @@ inline return_to_pollers() {
   fi
 }
 
+/* It may end at another half's receive, having only warmed this one. */
 inline poll() {
   if :: attendance == ABSENT -> attend() :: skip fi;
-  if :: hot && awaited -> serve_up_to(served + 1) :: else fi;
-  drain_marked()
+  warm_marked();
+  if :: hot && need != NOTHING -> serve_up_to(served + 1) :: skip fi
 }
 
 /* ---- Evd::Waiter::sleep ---- */
@@ -265,17 +300,19 @@ inline sleep() {
 
 /* ---- The receiving process ---- */
 
+#define may_start_streaming() (may_go_untold() || !with(STEP_STREAM_ONLY_IF_UNTOLD))
+
 /* The lock is biased, so the consumer takes it again without a fence. */
 proctype consumer() {
+  bool raised;
   do
   :: d_step { !locked && !closed; locked = true }
     if
     :: poll()
     :: sleep()
-    :: messages == 1 && hot -> cool()
-    :: !awaited -> start_awaiting()
-    :: atomic { messages == 1 && awaited -> awaited = false; if :: !streaming -> publish() :: else fi }
-    :: atomic { messages == 1 && !streaming && may_stream() -> streaming = true; publish() }
+    :: messages == 1 && hot -> cool_idle()
+    :: messages == 1 -> change_need()
+    :: atomic { messages == 1 && !streaming && may_start_streaming() -> streaming = true; publish() }
     :: attendance != WATCHING -> stop_attending(WATCHING); STEP(STEP_DRAIN_ON_WATCHING, drain_all())
     :: attendance == WATCHING -> return_to_pollers()
     :: messages == 1 -> halt()
@@ -310,6 +347,17 @@ end:
   od
 }
 
+/* Another thread posts while the consumer sleeps. That changes a need, or warms halves and drains none. */
+proctype poster() {
+  bool raised;
+  if
+  :: d_step { in_bed && !locked && messages == 1; locked = true }
+    if :: change_need() :: true -> warm_marked() fi;
+    give_up_lock()
+  :: skip
+  fi
+}
+
 init {
   atomic {
     read_omitted_step();
@@ -317,6 +365,7 @@ init {
     if :: messages = 1 :: messages = 2 fi;
     run sender();
     run consumer();
+    run poster();
     run progress_thread()
   }
   timeout;
@@ -324,8 +373,8 @@ init {
     assert(!locked && !(asleep && has_event));
     if
     :: closed -> assert(served >= delivered)
-    :: awaited && !closed ->
-      assert(served >= delivered_urgently);
+    :: need != NOTHING && !closed ->
+      assert(served >= delivered_urgently || need == COMPLETIONS);
       /* Anything else may wait, but only for an absent consumer, whose next poll must find it. */
       assert(served >= delivered || (attendance == ABSENT && (hot || (mark && marked_word))))
     :: else
