@@ -81,8 +81,8 @@ struct AdapterSegment {
 inline constexpr uint32_t slot_count = 128;
 inline constexpr uint32_t descriptor_count = 128;
 inline constexpr uint32_t bulk_size = 256 * 1024;
-inline constexpr uint32_t small_send_size = 48;
-inline constexpr uint32_t small_write_size = 44;
+inline constexpr uint32_t small_send_size = 112;
+inline constexpr uint32_t small_write_size = 108;
 
 enum class Kind : uint8_t {
   // These may finish a receive, so they take a turn: see turns.h.
@@ -98,6 +98,9 @@ enum class Kind : uint8_t {
 };
 
 constexpr bool takes_turn(Kind kind) noexcept { return kind <= Kind::placement; }
+constexpr bool is_in_bulk(Kind kind) noexcept {
+  return kind == Kind::fragment || kind == Kind::rdma_fragment;
+}
 constexpr bool has_ticket(Kind kind) noexcept { return kind >= Kind::small_write && kind <= Kind::share; }
 
 struct Header {
@@ -165,14 +168,25 @@ struct Body {
   };
 };
 
-// A message and its completion, in one line.
-struct alignas(cache_line) Slot {
+// A message and its completion. A send of up to 48 bytes, or a write of up to 44, touches only the first
+// line.
+struct alignas(line_pair) Slot {
   std::atomic<uint64_t> header;
   union {
     Body body;
     SmallWrite write;
   };
 };
+
+inline const std::byte* second_line(const Slot& slot) noexcept {
+  return reinterpret_cast<const std::byte*>(&slot) + cache_line;
+}
+
+// Whether the payload of such a slot reaches its second line.
+constexpr bool spills(Kind kind, uint32_t length) noexcept {
+  return !is_in_bulk(kind) &&
+         length > (kind == Kind::small_write ? small_write_size : small_send_size) - cache_line;
+}
 
 struct Credit {
   uint32_t receives;  // Published since the connection began.
@@ -255,7 +269,7 @@ struct Lane {
   std::byte* bulk;
 };
 
-static_assert(sizeof(KeyEntry) == cache_line && sizeof(Slot) == cache_line && sizeof(Board) == 1024);
+static_assert(sizeof(KeyEntry) == cache_line && sizeof(Slot) == line_pair && sizeof(Board) == 1024);
 static_assert(std::endian::native == std::endian::little);
 static_assert(sizeof(Header) == 8 && sizeof(Credit) == 8 && sizeof(Descriptor) == 16);
 static_assert(sizeof(ConnectionSegment::channels) <= 4096);

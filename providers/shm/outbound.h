@@ -21,8 +21,8 @@ namespace dapple::shm {
 
 class Outbound final : public Half {
  public:
-  Outbound(const LinkSpec& spec, const Lane& lane, KeyTable& keys, const Scope& own, Riders& riders,
-           const Fd& socket, Reactor& reactor);
+  Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite, KeyTable& keys, const Scope& own,
+           Riders& riders, const Fd& socket, Reactor& reactor);
 
   void open(Peer& peer, const Greeting& greeting) noexcept;
   bool send_at_once(const Segment& data, bool solicited) noexcept;
@@ -30,6 +30,10 @@ class Outbound final : public Half {
   void start(const Work& work) noexcept;
   Found poll() noexcept override;
   bool drain() noexcept override;
+  [[nodiscard]] bool has_work_with_target() const noexcept { return !is_oldest(); }
+  // For the inbound half: completes what the target has done. `counted` says that its count has just ridden
+  // in.
+  void collect(bool counted) noexcept;
   // Reports what the target has finished, and starts nothing more.
   void halt() noexcept;
   PeerBlocks& blocks() noexcept { return blocks_; }
@@ -54,11 +58,12 @@ class Outbound final : public Half {
   struct InFlight {
     std::byte* data;  // In the slot or the bulk ring.
     uint32_t length;
-    uint32_t work_offset;
+    uint32_t work_offset = 0;
     Kind kind;
-    bool finishes_work;
-    bool retractable;
-    bool has_reply;
+    bool finishes_work = false;
+    bool retractable = false;
+    bool has_reply = false;
+    bool is_first = false;  // Of its work in the ring.
     // `launch` fills these in.
     uint32_t slot_end = 0;
     uint32_t after = 0;  // The slots before this must take effect first.
@@ -95,7 +100,6 @@ class Outbound final : public Half {
   [[nodiscard]] bool target_answers() noexcept;
   [[nodiscard]] bool may_bypass_ring() noexcept;
   [[nodiscard]] bool has_free_slot() noexcept;
-  void use_credit() noexcept;
 
   // ---- outbound_help.cpp ----
 
@@ -114,7 +118,15 @@ class Outbound final : public Half {
 
   // ---- outbound_short_cuts.cpp ----
 
+  [[nodiscard]] Granted readable(const Segment& data) const noexcept;
+  std::byte* fill(Kind kind, const Granted& source, uint32_t length, uint64_t target, uint32_t key) noexcept;
+  template <Kind kind>
+  bool send_whole(const Segment& data, bool solicited) noexcept;
+  bool send_fragment_at_once(const Segment& data, bool solicited) noexcept;
   bool start_small(const Work& work) noexcept;
+  template <Kind kind>
+  bool start_whole(const Work& work) noexcept;
+  bool write_directly(const Segment& data, const DAT_RMR_TRIPLET& target, bool mappable) noexcept;
   bool send_once_there_is_room(const Segment& data, bool solicited) noexcept;
   bool write_through_kernel(KeyEntry& entry, uint32_t key, uint64_t target, uint64_t source,
                             uint32_t length) noexcept;
@@ -123,12 +135,27 @@ class Outbound final : public Half {
   bool publish(Kind kind, uint32_t length, bool solicited, bool urgent = true) noexcept;
   bool launch(InFlight flight, bool solicited) noexcept;
 
+  void use_credit() noexcept {
+    if (peer_shares_receives_) return;
+    ring_.use_credit();
+    if (suspect_receives_ != 0) --suspect_receives_;
+  }
+
   [[nodiscard]] bool is_oldest() const noexcept { return started_ == queue_.finished(); }
   // Whether everything earlier has taken effect.
   [[nodiscard]] bool is_clear() const noexcept { return is_oldest() && ring_.has_consumed(data_end_); }
   [[nodiscard]] bool has_flights() const noexcept { return flights_reaped_ != flights_sent_; }
+  [[nodiscard]] bool has_free_flight() const noexcept { return flights_sent_ - flights_reaped_ < slot_count; }
   [[nodiscard]] InFlight& oldest_flight() noexcept { return flights_[flights_reaped_ % slot_count]; }
   [[nodiscard]] bool target_polls() const noexcept { return bell_.attendance() == Attendance::polling; }
+  // Whether a post may return before the target has done work that this side could have.
+  [[nodiscard]] bool may_leave_work() const noexcept {
+    return record_.trusted() && source().attendance() == Attendance::polling;
+  }
+  // A hint that the key is for dapple_mem_alloc memory, which this side stores to by itself.
+  [[nodiscard]] bool is_mappable(uint32_t key) const noexcept {
+    return entry_for(*theirs_.adapter, key).allocation.load(std::memory_order_relaxed) != 0;
+  }
   // Changes whenever either side does anything.
   [[nodiscard]] uint32_t position() const noexcept {
     return queue_.finished() + ring_.sent() + ring_.consumed() + flights_reaped_ + pieces_copied_;
@@ -144,6 +171,7 @@ class Outbound final : public Half {
   Scope own_;
   Scope theirs_;
   Bell bell_;
+  const Slot* opposite_;  // The inbound half's slots, if polling this EVD does not serve them.
   TurnCounter* turns_ = nullptr;
   Peer* peer_ = nullptr;
   Sequence started_;          // Work before this is in the ring, or finished.
@@ -152,6 +180,7 @@ class Outbound final : public Half {
   uint32_t seen_revocations_ = 0;
   uint32_t suspect_receives_ = 0;  // Published before the peer's last revocation, so possibly invalid.
   uint32_t work_offset_ = 0;       // How much of the work that is being started has gone.
+  uint32_t staged_from_ = 0;
   Route route_ = Route::undecided;
   CopyMethod method_{};
   bool running_ = false;
@@ -188,17 +217,21 @@ class Outbound final : public Half {
   std::array<InFlight, slot_count> flights_;
 };
 
-inline bool Outbound::publish(Kind kind, uint32_t length, bool solicited, bool urgent) noexcept {
+[[gnu::always_inline]] inline bool Outbound::publish(Kind kind, uint32_t length, bool solicited,
+                                                     bool urgent) noexcept {
   if (!takes_turn(kind)) {
     ring_.publish(kind, length);
     return bell_.ring(urgent);
   }
-  const std::lock_guard guard{turns_->lock};
-  ring_.publish(kind, length, solicited, turns_->next++);
-  return bell_.ring(urgent);
+  TurnCounter& turns = *turns_;
+  turns.lock.lock();
+  ring_.publish(kind, length, solicited, turns.next++);
+  const bool delivered = bell_.ring(urgent);
+  turns.lock.unlock();
+  return delivered;
 }
 
-inline bool Outbound::launch(InFlight flight, bool solicited) noexcept {
+[[gnu::always_inline]] inline bool Outbound::launch(InFlight flight, bool solicited) noexcept {
   const bool in_slot = flight.kind == Kind::small_send || flight.kind == Kind::small_write;
   const bool delivered = publish(flight.kind, in_slot ? flight.length : 0, solicited);
   flight.slot_end = ring_.sent();

@@ -16,13 +16,12 @@ bool Outbound::asks_target() noexcept {
 // Whether the post should not return yet. The client may make no further call.
 bool Outbound::must_stay() const noexcept {
   if (!running_ || (source().lock().is_wanted() && work_offset_ >= tuning::longest_hold)) return false;
-  const bool may_leave = record_.trusted() && source().attendance() == Attendance::polling &&
-                         started_ == queue_.posted() && replies_due_ == 0;
+  const bool may_leave = may_leave_work() && started_ == queue_.posted() && replies_due_ == 0;
   return cut_short_ || (retractable_flights_ != 0 && !may_leave);
 }
 
 // After a look that found nothing new. Returns false once it is no longer worth waiting in this call.
-bool Outbound::watch_for_stall() noexcept {
+[[gnu::noinline]] bool Outbound::watch_for_stall() noexcept {
   constexpr uint32_t looks_per_clock_reading = 4;
   if (std::exchange(stalled_at_, position()) != position()) stalled_looks_ = 0;
   if (++stalled_looks_ % looks_per_clock_reading != 0) return true;
@@ -30,8 +29,9 @@ bool Outbound::watch_for_stall() noexcept {
   if (stalled_looks_ == looks_per_clock_reading) stalled_since_ = now;
 
   const uint32_t length = has_flights() ? oldest_flight().length : 0;
-  if (now - stalled_since_ >= tuning::patience(length)) take_back_all();
-  return stalled_at_ != position() || now - stalled_since_ < tuning::longest_stay(length);
+  const Clock::duration stalled = now - stalled_since_ - record_.grace();
+  if (stalled >= tuning::patience(length)) take_back_all();
+  return stalled_at_ != position() || stalled < tuning::longest_stay(length);
 }
 
 bool Outbound::wait_a_moment() noexcept {
@@ -135,7 +135,7 @@ Outbound::Step Outbound::share(const Work& work, const Granted& remote) noexcept
   return route_ == Route::sharing ? Step::blocked : Step::moved;
 }
 
-void Outbound::end_share(const InFlight& flight, bool by_target) noexcept {
+[[gnu::noinline]] void Outbound::end_share(const InFlight& flight, bool by_target) noexcept {
   const bool whole = by_target && *flight.data != std::byte{0} && work_offset_ == flight.work_offset;
   if (whole) work_offset_ += flight.length;
   const bool more = whole && queue_.oldest().length - work_offset_ >= tuning::smallest_long_transfer;

@@ -49,14 +49,8 @@ inline bool Outbound::receive_surely_holds(uint32_t length) noexcept {
   return receive_is_known_to_hold(length);
 }
 
-inline void Outbound::use_credit() noexcept {
-  if (peer_shares_receives_) return;
-  ring_.use_credit();
-  if (suspect_receives_ != 0) --suspect_receives_;
-}
-
 bool Outbound::has_free_slot() noexcept {
-  const auto free = [&] { return ring_.has_free_slot() && flights_sent_ - flights_reaped_ < slot_count; };
+  const auto free = [&] { return ring_.has_free_slot() && has_free_flight(); };
   if (!free()) reap();
   return running_ && free();
 }
@@ -187,8 +181,7 @@ Outbound::Step Outbound::start_rdma(const Work& work) noexcept {
     // A short read would spend on probing its two buffers what it saves on the copy.
     const bool gains =
         work.op == Op::write || (work.op == Op::read && work.length > tuning::largest_unprobed);
-    const bool helped =
-        gains && range && range.entry->allocation.load(std::memory_order_relaxed) == 0 && asks_target();
+    const bool helped = gains && range && !is_mappable(work.remote_key) && asks_target();
     if (helped && method_ != CopyMethod::halves) return stage(work, Route::ring_retractable);
     route_ = helped && wait_until_clear() ? Route::halves : Route::direct;
   }
@@ -233,8 +226,12 @@ Outbound::Step Outbound::copy_directly(const Work& work, const Granted& range, s
   return finish_now();
 }
 
-// The slot goes first, so that a receiver who has seen the data also finds its event.
+// The slot goes before the last piece, so that a receiver who has seen the data also finds its event.
 Outbound::Step Outbound::place(const Work& work, const Granted& buffer) noexcept {
+  if (next_piece(work.length - work_offset_, tuning::longest_hold) != work.length - work_offset_) {
+    route_ = Route::direct;
+    return copy_directly(work, buffer, nullptr);
+  }
   Buffers buffers;
   if (!buffers.resolve(own_, work, work.length, Probe::never)) return fail_locally();
   Placement& placement = ring_.next_slot().body.placement;
@@ -271,11 +268,14 @@ Outbound::Step Outbound::place(const Work& work, const Granted& buffer) noexcept
 Outbound::Step Outbound::stage(const Work& work, Route route) noexcept {
   const bool sends_data = !has_reply(work.op) && route != Route::ring_doomed;
   const Kind kind = kind_for(work, sends_data);
-  const bool fresh = std::exchange(route_, route) != route;
-  // Only a plain write or read can go on from where direct copies left off.
-  if (fresh && kind != Kind::rdma_fragment) work_offset_ = 0;
+  if (std::exchange(route_, route) != route) {
+    // Only a plain write or read can go on from where direct copies left off.
+    if (kind != Kind::rdma_fragment) work_offset_ = 0;
+    staged_from_ = work_offset_;
+  }
+  const bool first = work_offset_ == staged_from_;
   Buffers buffers;
-  const Probe probe = sends_data && (fresh || work_offset_ == 0) ? probe_for(work.length) : Probe::never;
+  const Probe probe = sends_data && first ? probe_for(work.length) : Probe::never;
   if (!buffers.resolve(own_, work, work.length, probe)) return fail_locally();
   if (!has_free_slot()) return Step::blocked;
 
@@ -285,7 +285,7 @@ Outbound::Step Outbound::stage(const Work& work, Route route) noexcept {
   const bool in_steps = method_ != CopyMethod::ring_at_once;
   Slot& slot = ring_.next_slot();
   std::byte* data = kind == Kind::small_write ? slot.write.payload.data() : slot.body.payload.data();
-  const bool in_bulk = kind == Kind::fragment || kind == Kind::rdma_fragment;
+  const bool in_bulk = is_in_bulk(kind);
   if (in_bulk) {
     std::optional<uint32_t> bulk_offset = ring_.reserve_bulk(length);
     if (!bulk_offset) {
@@ -318,7 +318,8 @@ Outbound::Step Outbound::stage(const Work& work, Route route) noexcept {
                                  .kind = kind,
                                  .finishes_work = last && !trusted,
                                  .retractable = route == Route::ring_retractable,
-                                 .has_reply = has_reply(work.op) && length != 0},
+                                 .has_reply = has_reply(work.op) && length != 0,
+                                 .is_first = first},
                                 work.solicited());
   copied_in_hold_ += length;
   work_offset_ = last ? 0 : work_offset_ + length;
