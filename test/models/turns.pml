@@ -85,7 +85,6 @@ proctype sender() {
     }
     if :: publish() :: place() fi;
     d_step { add(completed, send); remove(links_locked, link); send = 0; link = 0; turn = 0 }
-  :: posted == SENDS -> break
   od
 }
 

@@ -1,8 +1,8 @@
 /* No wake-up is lost on dapple-shm: providers/shm/bell.cpp, half.cpp and source.cpp, and dapl/evd_waiter.cpp.
  *
  * A sender publishes messages to one half of a link. The consumer of that half's EVD polls, waits, attaches
- * a CNO, changes the half's need, closes the link or goes away for good, in any order. Once nothing can move,
- * every message that cannot keep must have been served, and no thread may be asleep on a queued event. */
+ * a CNO, changes the half's need, closes the link or goes away for good, in any order. Wherever things come to
+ * rest, every message that cannot keep has been served, and no thread is asleep on a queued event. */
 
 #define STEP_RING_FENCE 1
 #define STEP_MARK 2
@@ -114,6 +114,7 @@ inline set_marks() {
 proctype sender() {
   byte sent;
   bool urgent, patient;
+idle:
   do
   :: atomic { sent < messages -> sent++; store(SENDER, SLOTS, sent) }
     if
@@ -121,7 +122,7 @@ proctype sender() {
     :: else ->
       fence_step(STEP_RING_FENCE, SENDER);
       if
-      :: memory[INTEREST] == CLOSED -> break
+      :: d_step { memory[INTEREST] == CLOSED; sent = messages } goto idle
       :: atomic { memory[INTEREST] != CLOSED && !(memory[INTEREST] & AWAITED) -> urgent = true }
       :: atomic { (memory[INTEREST] & (AWAITED + HOT)) == AWAITED -> patient = memory[INTEREST] >= PATIENT }
         set_marks();
@@ -142,7 +143,6 @@ notify: if
       urgent = false;
       patient = false
     }
-  :: break
   od
 }
 
@@ -305,6 +305,7 @@ inline sleep() {
 /* The lock is biased, so the consumer takes it again without a fence. */
 proctype consumer() {
   bool raised;
+idle:
   do
   :: d_step { !locked && !closed; locked = true }
     if
@@ -318,7 +319,6 @@ proctype consumer() {
     :: messages == 1 -> halt()
     fi;
     d_step { locked = false; has_event = false }
-  :: break
   od
 }
 
@@ -327,7 +327,7 @@ proctype consumer() {
 #define give_up_lock() d_step { fence(RECEIVER); locked = false; has_event = has_event && (in_bed || asleep) }
 
 proctype progress_thread() {
-end:
+idle:
   do
   /* ShmLink::answer_doorbell */
   :: d_step { doorbells > 0; doorbells--;
@@ -350,13 +350,25 @@ end:
 /* Another thread posts while the consumer sleeps. That changes a need, or warms halves and drains none. */
 proctype poster() {
   bool raised;
-  if
+  do
   :: d_step { in_bed && !locked && messages == 1; locked = true }
     if :: change_need() :: true -> warm_marked() fi;
     give_up_lock()
-  :: skip
-  fi
+  od
 }
+
+/* Nothing more would happen if the clients made no further call, and no timeout expired. */
+#define is_at_rest() \
+  (sender@idle && (consumer@idle || asleep) && progress_thread@idle && !locked && !checking && \
+   doorbells == 0 && len(buffer[SENDER]) == 0 && len(buffer[RECEIVER]) == 0)
+
+#define sleeps_on_an_event() (asleep && has_event)
+#define has_missed(count) (served < count && (closed || need != NOTHING))
+/* A message may wait only for an absent consumer, whose next poll must find it. */
+#define may_wait() \
+  (!closed && attendance == ABSENT && (hot || (mark && marked_word)) && \
+   (need == COMPLETIONS || !has_missed(delivered_urgently)))
+#define strands_a_message() (has_missed(delivered) && !may_wait())
 
 init {
   atomic {
@@ -368,16 +380,9 @@ init {
     run poster();
     run progress_thread()
   }
-  timeout;
-  d_step {
-    assert(!locked && !(asleep && has_event));
-    if
-    :: closed -> assert(served >= delivered)
-    :: need != NOTHING && !closed ->
-      assert(served >= delivered_urgently || need == COMPLETIONS);
-      /* Anything else may wait, but only for an absent consumer, whose next poll must find it. */
-      assert(served >= delivered || (attendance == ABSENT && (hot || (mark && marked_word))))
-    :: else
-    fi
-  }
+  if
+  :: d_step { is_at_rest() && sleeps_on_an_event(); assert(!has_event) }
+  :: d_step { is_at_rest() && strands_a_message(); assert(served >= delivered) }
+  :: d_step { timeout && !is_at_rest(); assert(false) }
+  fi
 }
