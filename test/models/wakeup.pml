@@ -194,54 +194,55 @@ inline change_need() {
     :: need != COMPLETIONS -> raised = need == NOTHING; need = COMPLETIONS
     :: need != PROGRESS -> raised = true; need = PROGRESS
     fi;
-    hot = hot || (need != NOTHING && with(STEP_WARM_THE_NEEDY))
+    hot = hot || (need != NOTHING && with(STEP_WARM_THE_NEEDY));
+    republish(with(STEP_STOP_STREAMING_IN_NEED));
+    may_go_untold() || fence_step(STEP_NEED_FENCE, RECEIVER);
+    if :: raised && !may_go_untold() && with(STEP_LOOK_AFTER_RAISING) -> drain() :: else fi;
+    raised = false
   }
-  republish(with(STEP_STOP_STREAMING_IN_NEED));
-  may_go_untold() || fence_step(STEP_NEED_FENCE, RECEIVER);
-  if
-  :: atomic { raised && !may_go_untold() && with(STEP_LOOK_AFTER_RAISING) -> raised = false } drain()
-  :: else -> raised = false
-  fi
 }
 
 /* ShmLink::halt */
 inline halt() {
-  closed = true;
-  republish(true);
-  fence_step(STEP_CLOSING_FENCE, RECEIVER);
-  STEP(STEP_DRAIN_ON_CLOSING, drain());
-  destroyed = true
+  atomic {
+    closed = true;
+    republish(true);
+    fence_step(STEP_CLOSING_FENCE, RECEIVER);
+    STEP(STEP_DRAIN_ON_CLOSING, drain());
+    destroyed = true
+  }
 }
 
 /* ---- ShmSource ---- */
 
 /* An inbound half's lookout sees only a new slot, but an outbound half's sees something whenever it has a need. */
-inline warm_marked() {
+inline warm_marked(looks) {
   if
-  :: marked_word ->
-    d_step { fence(RECEIVER); marked_word = 0 }
+  :: d_step { looks && marked_word && len(buffer[RECEIVER]) == 0; marked_word = 0 }
     if
     :: d_step { mark; mark = 0 }
       if
       :: atomic { !hot && need != NOTHING && with(STEP_WARM_THE_MARKED) -> hot = true; publish() }
       :: hot || need == NOTHING || served == memory[SLOTS] || !with(STEP_WARM_THE_MARKED)
       fi
-    :: else
+    :: !mark
     fi
-  :: else
+  :: !looks || !marked_word
   fi
 }
 
 inline drain_all() {
-  STEP(STEP_WARM_BEFORE_DRAINING, warm_marked());
-  if :: hot && need != NOTHING -> drain() :: else fi
+  warm_marked(with(STEP_WARM_BEFORE_DRAINING));
+  atomic { if :: hot && need != NOTHING -> drain() :: else fi }
 }
 
 inline cool_idle() {
-  hot = false;
-  republish(with(STEP_STOP_STREAMING_COOLED));
-  fence_step(STEP_COOLING_FENCE, RECEIVER);
-  if :: need != NOTHING && with(STEP_DRAIN_THE_COOLED) -> drain() :: else fi
+  atomic {
+    hot = false;
+    republish(with(STEP_STOP_STREAMING_COOLED));
+    fence_step(STEP_COOLING_FENCE, RECEIVER);
+    if :: need != NOTHING && with(STEP_DRAIN_THE_COOLED) -> drain() :: else fi
+  }
 }
 
 inline attend() {
@@ -253,9 +254,12 @@ inline attend() {
 }
 
 inline stop_attending(next) {
-  atomic { attendance = next; STEP(STEP_PUBLISH_THE_ATTENDANCE, store(RECEIVER, ATTENDANCE, next)) }
-  if :: hot && streaming -> republish(with(STEP_STOP_STREAMING_UNATTENDED)) :: else fi;
-  fence_step(STEP_ATTENDANCE_FENCE, RECEIVER)
+  atomic {
+    attendance = next;
+    STEP(STEP_PUBLISH_THE_ATTENDANCE, store(RECEIVER, ATTENDANCE, next));
+    if :: hot && streaming -> republish(with(STEP_STOP_STREAMING_UNATTENDED)) :: else fi;
+    fence_step(STEP_ATTENDANCE_FENCE, RECEIVER)
+  }
 }
 
 inline return_to_pollers() {
@@ -267,25 +271,27 @@ inline return_to_pollers() {
 
 /* It may end at another half's receive, having only warmed this one. */
 inline poll() {
-  if :: attendance == ABSENT -> attend() :: skip fi;
-  warm_marked();
-  if :: hot && need != NOTHING -> serve_up_to(served + 1) :: skip fi
+  atomic { if :: attendance == ABSENT -> attend() :: skip fi }
+  warm_marked(true);
+  atomic { if :: hot && need != NOTHING -> serve_up_to(served + 1) :: skip fi }
 }
 
 /* ---- Evd::Waiter::sleep ---- */
 
 inline sleep() {
-  atomic { has_event = false; STEP(STEP_SET_THE_FUTEX_FIRST, store(RECEIVER, FUTEX, 1)) }
+  atomic {
+    STEP(STEP_SET_THE_FUTEX_FIRST, store(RECEIVER, FUTEX, 1));
+    if :: attendance != WATCHING -> stop_attending(SLEEPING) :: else fi
+  }
+  if :: attendance != WATCHING && with(STEP_DRAIN_BEFORE_SLEEP) -> drain_all() :: else fi;
   if
-  :: attendance != WATCHING ->
-    stop_attending(SLEEPING);
-    STEP(STEP_DRAIN_BEFORE_SLEEP, drain_all())
-  :: else
-  fi;
-  if :: !with(STEP_SET_THE_FUTEX_FIRST) -> store(RECEIVER, FUTEX, 1) :: else fi;
-  if
-  :: !has_event ->
-    d_step { fence(RECEIVER); in_bed = true; locked = false }
+  :: atomic {
+      !has_event;
+      if :: !with(STEP_SET_THE_FUTEX_FIRST) -> store(RECEIVER, FUTEX, 1) :: else fi;
+      fence(RECEIVER);
+      in_bed = true;
+      locked = false
+    }
     if
     :: asleep = memory[FUTEX]; !asleep
     :: skip /* The timeout expires, or a signal arrives. */
@@ -311,12 +317,12 @@ idle:
     if
     :: poll()
     :: sleep()
-    :: messages == 1 && hot -> cool_idle()
-    :: messages == 1 -> change_need()
+    :: atomic { messages == 1 && hot -> cool_idle() }
+    :: atomic { messages == 1 -> change_need() }
     :: atomic { messages == 1 && !streaming && may_start_streaming() -> streaming = true; publish() }
-    :: attendance != WATCHING -> stop_attending(WATCHING); STEP(STEP_DRAIN_ON_WATCHING, drain_all())
+    :: atomic { attendance != WATCHING -> stop_attending(WATCHING) } STEP(STEP_DRAIN_ON_WATCHING, drain_all())
     :: attendance == WATCHING -> return_to_pollers()
-    :: messages == 1 -> halt()
+    :: atomic { messages == 1 -> halt() }
     fi;
     d_step { locked = false; has_event = false }
   od
@@ -352,7 +358,7 @@ proctype poster() {
   bool raised;
   do
   :: d_step { in_bed && !locked && messages == 1; locked = true }
-    if :: change_need() :: true -> warm_marked() fi;
+    if :: change_need() :: warm_marked(true) fi;
     give_up_lock()
   od
 }
@@ -381,8 +387,8 @@ init {
     run progress_thread()
   }
   if
-  :: d_step { is_at_rest() && sleeps_on_an_event(); assert(!has_event) }
-  :: d_step { is_at_rest() && strands_a_message(); assert(served >= delivered) }
-  :: d_step { timeout && !is_at_rest(); assert(false) }
+  :: atomic { is_at_rest() && sleeps_on_an_event() -> assert(!has_event) }
+  :: atomic { is_at_rest() && strands_a_message() -> assert(served >= delivered) }
+  :: atomic { timeout && !is_at_rest() -> assert(false) }
   fi
 }
