@@ -6,4 +6,5 @@ byte omitted;
 #define read_omitted_step() \
   c_code { now.omitted = getenv("OMITTED_STEP") ? atoi(getenv("OMITTED_STEP")) : 0; }
 #define with(step) (omitted != step)
+/* Never begin an option with this: its `else` would then depend on the neighbouring options. */
 #define STEP(step, action) if :: with(step) -> action :: else fi

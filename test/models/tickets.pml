@@ -126,7 +126,7 @@ inline take_back_all() {
     memory[TICKET] = own_ticket + TAKEN_BACK;
     land()
   :: d_step { may_take_back() && finds_ticket(true); memory[TICKET] = own_ticket + TAKEN_BACK }
-    if :: land() :: fail_to_copy() fi
+    if :: true -> land() :: true -> fail_to_copy() fi
   :: !may_take_back() || finds_ticket(false) -> break
   od
 }

@@ -37,15 +37,23 @@
 #define STEP_DRAIN_ON_CLOSING 31
 #define STEP_WARM_THE_MARKED 32
 #define STEP_WARM_BEFORE_DRAINING 33
-#define STEP_WARM_THE_NEEDY 34
-#define STEP_PATIENT_ONLY_FOR_COMPLETIONS 35
-#define STEP_PATIENT_ONLY_IF_ABSENT 36
-#define STEP_UNTOLD_ONLY_FOR_COMPLETIONS 37
-#define STEP_UNTOLD_ONLY_IF_ABSENT 38
-#define STEP_UNTOLD_ONLY_IF_HOT 39
+#define STEP_PATIENT_ONLY_FOR_COMPLETIONS 34
+#define STEP_PATIENT_ONLY_IF_ABSENT 35
+#define STEP_UNTOLD_ONLY_FOR_COMPLETIONS 36
+#define STEP_UNTOLD_ONLY_IF_ABSENT 37
+#define STEP_UNTOLD_ONLY_IF_HOT 38
 
-/* The scene. One message meets everything; two meet only what a first one can leave behind. */
-byte messages;
+/* The scene: what may happen besides one message and polls. */
+#define SLEEPS 1
+#define WATCHES 2
+#define COOLS 4
+#define STREAMS 8
+#define CHANGES_NEED 16
+#define HALTS 32
+#define SENDS_TWO 64
+byte scene;
+
+#define allows(action) (scene & action)
 
 /* Processors. The consumer and the progress thread store only under the EVD's lock, so they share one. */
 #define SENDER 0
@@ -109,6 +117,7 @@ inline set_marks() {
   fi
 }
 
+#define messages() (allows(SENDS_TWO) -> 2 : 1)
 #define keeps() (patient && (memory[ATTENDANCE] == ABSENT || !with(STEP_PATIENT_ONLY_IF_ABSENT)))
 
 proctype sender() {
@@ -116,13 +125,13 @@ proctype sender() {
   bool urgent, patient;
 idle:
   do
-  :: atomic { sent < messages -> sent++; store(SENDER, SLOTS, sent) }
+  :: atomic { sent < messages() -> sent++; store(SENDER, SLOTS, sent) }
     if
     :: atomic { memory[INTEREST] == STREAMING -> urgent = true }
     :: else ->
       fence_step(STEP_RING_FENCE, SENDER);
       if
-      :: d_step { memory[INTEREST] == CLOSED; sent = messages } goto idle
+      :: d_step { memory[INTEREST] == CLOSED; sent = messages() } goto idle
       :: atomic { memory[INTEREST] != CLOSED && !(memory[INTEREST] & AWAITED) -> urgent = true }
       :: atomic { (memory[INTEREST] & (AWAITED + HOT)) == AWAITED -> patient = memory[INTEREST] >= PATIENT }
         set_marks();
@@ -194,7 +203,7 @@ inline change_need() {
     :: need != COMPLETIONS -> raised = need == NOTHING; need = COMPLETIONS
     :: need != PROGRESS -> raised = true; need = PROGRESS
     fi;
-    hot = hot || (need != NOTHING && with(STEP_WARM_THE_NEEDY));
+    hot = hot || need != NOTHING;
     republish(with(STEP_STOP_STREAMING_IN_NEED));
     may_go_untold() || fence_step(STEP_NEED_FENCE, RECEIVER);
     if :: raised && !may_go_untold() && with(STEP_LOOK_AFTER_RAISING) -> drain() :: else fi;
@@ -280,6 +289,7 @@ inline poll() {
 
 inline sleep() {
   atomic {
+    allows(SLEEPS);
     STEP(STEP_SET_THE_FUTEX_FIRST, store(RECEIVER, FUTEX, 1));
     if :: attendance != WATCHING -> stop_attending(SLEEPING) :: else fi
   }
@@ -317,12 +327,13 @@ idle:
     if
     :: poll()
     :: sleep()
-    :: atomic { messages == 1 && hot -> cool_idle() }
-    :: atomic { messages == 1 -> change_need() }
-    :: atomic { messages == 1 && !streaming && may_start_streaming() -> streaming = true; publish() }
-    :: atomic { attendance != WATCHING -> stop_attending(WATCHING) } STEP(STEP_DRAIN_ON_WATCHING, drain_all())
+    :: atomic { allows(COOLS) && hot -> cool_idle() }
+    :: atomic { allows(CHANGES_NEED) -> change_need() }
+    :: atomic { allows(STREAMS) && !streaming && may_start_streaming() -> streaming = true; publish() }
+    :: atomic { allows(WATCHES) && attendance != WATCHING -> stop_attending(WATCHING) }
+      STEP(STEP_DRAIN_ON_WATCHING, drain_all())
     :: attendance == WATCHING -> return_to_pollers()
-    :: atomic { messages == 1 -> halt() }
+    :: atomic { allows(HALTS) -> halt() }
     fi;
     d_step { locked = false; has_event = false }
   od
@@ -357,7 +368,7 @@ idle:
 proctype poster() {
   bool raised;
   do
-  :: d_step { in_bed && !locked && messages == 1; locked = true }
+  :: d_step { in_bed && !locked && !allows(SENDS_TWO); locked = true }
     if :: change_need() :: warm_marked(true) fi;
     give_up_lock()
   od
@@ -380,7 +391,20 @@ init {
   atomic {
     read_omitted_step();
     memory[INTEREST] = AWAITED;
-    if :: messages = 1 :: messages = 2 fi;
+    if
+    /* These only make the search for an omitted step shorter. */
+    :: omitted != 0 ->
+      if
+      :: scene = COOLS + STREAMS + HALTS
+      :: scene = SENDS_TWO
+      :: scene = SLEEPS + WATCHES
+      :: scene = CHANGES_NEED + STREAMS + COOLS
+      :: scene = CHANGES_NEED + STREAMS + SLEEPS
+      fi
+    /* One message meets everything; two meet only what a first one can leave behind. */
+    :: scene = SLEEPS + WATCHES + SENDS_TWO
+    :: scene = SLEEPS + WATCHES + COOLS + STREAMS + CHANGES_NEED + HALTS
+    fi;
     run sender();
     run consumer();
     run poster();
