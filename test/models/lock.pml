@@ -64,7 +64,8 @@ inline wait_for_flag() {
   od;
   if
   :: d_step { out_of_patience[me] && len(buffer[me]) == 0;
-              STEP(STEP_UNCOUNT_AFTER_WAITING, impatient--); out_of_patience[me] = false; behind[other] = false }
+              STEP(STEP_UNCOUNT_AFTER_WAITING, impatient--);
+              out_of_patience[me] = false; behind[other] = false }
   :: !out_of_patience[me]
   fi
 }

@@ -46,7 +46,13 @@ byte next_turn, posted, links_used, links_locked;
 #define unlock_early(step) if :: !with(step) -> turn_locked = false :: else fi
 
 inline take_turn() {
-  d_step { !turn_locked; turn_locked = true; turn = next_turn; next_turn++; unlock_early(STEP_HOLD_THE_LOCK_TO_PUBLISH) }
+  d_step {
+    !turn_locked;
+    turn_locked = true;
+    turn = next_turn;
+    next_turn++;
+    unlock_early(STEP_HOLD_THE_LOCK_TO_PUBLISH)
+  }
   d_step { ring[link] ! send, turn; unlock_early(STEP_HOLD_THE_LOCK_TO_RING) }
 }
 
@@ -127,7 +133,8 @@ inline scan() {
     :: sibling != link && has(listed & ~stuck, sibling) && len(ring[sibling]) != 0 ->
       peek(sibling);
       if
-      :: head_send == NOBODY -> STEP(STEP_LOOK_BEHIND_OTHER_SLOTS, add(choices, sibling); earliest_turn = 0; earliest = NOBODY)
+      :: head_send == NOBODY ->
+        STEP(STEP_LOOK_BEHIND_OTHER_SLOTS, add(choices, sibling); earliest_turn = 0; earliest = NOBODY)
       :: head_send != NOBODY && head_turn < turn && (head_turn == expected || !with(STEP_EARLIEST_FIRST)) ->
         add(choices, sibling);
         if :: head_turn < earliest_turn -> earliest = sibling; earliest_turn = head_turn :: else fi

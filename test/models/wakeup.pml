@@ -1,8 +1,8 @@
 /* No wake-up is lost on dapple-shm: providers/shm/bell.cpp, half.cpp and source.cpp, and dapl/evd_waiter.cpp.
  *
  * A sender publishes messages to one half of a link. The consumer of that half's EVD polls, waits, attaches
- * a CNO, changes the half's need, closes the link or goes away for good, in any order. Wherever things come to
- * rest, every message that cannot keep has been served, and no thread is asleep on a queued event. */
+ * a CNO, changes the half's need, closes the link or goes away for good, in any order. Wherever things come
+ * to rest, every message that cannot keep has been served, and no thread is asleep on a queued event. */
 
 #define STEP_RING_FENCE 1
 #define STEP_MARK 2
@@ -136,12 +136,14 @@ idle:
       :: atomic { (memory[INTEREST] & (AWAITED + HOT)) == AWAITED -> patient = memory[INTEREST] >= PATIENT }
         set_marks();
         goto notify
-      :: atomic { (memory[INTEREST] & (AWAITED + HOT)) == AWAITED + HOT -> patient = memory[INTEREST] >= PATIENT }
+      :: atomic { (memory[INTEREST] & (AWAITED + HOT)) == AWAITED + HOT ->
+                  patient = memory[INTEREST] >= PATIENT }
 notify: if
         :: atomic { memory[ATTENDANCE] == POLLING || keeps() -> urgent = true }
         :: atomic { memory[ATTENDANCE] == SLEEPING -> urgent = true } futex_release()
         :: memory[ATTENDANCE] == ABSENT /* Bell::ring(false) */
-        :: atomic { (memory[ATTENDANCE] == ABSENT || memory[ATTENDANCE] == WATCHING) && !keeps() -> urgent = true }
+        :: atomic { (memory[ATTENDANCE] == ABSENT || memory[ATTENDANCE] == WATCHING) && !keeps() ->
+                    urgent = true }
           d_step { fence(SENDER); if :: !rung -> rung = 1; STEP(STEP_DOORBELL, doorbells++) :: else fi }
         fi
       fi
@@ -187,7 +189,8 @@ inline serve_up_to(count) {
 /* Half::republish, and the remote part of ShmSource::fence_after_changes. */
 inline republish(may_stop_streaming) {
   if
-  :: atomic { streaming && (closed || !may_go_untold()) && may_stop_streaming -> streaming = false; publish() }
+  :: atomic { streaming && (closed || !may_go_untold()) && may_stop_streaming ->
+              streaming = false; publish() }
     fence(RECEIVER);
     fence_step(STEP_REMOTE_FENCE, SENDER)
   :: atomic { !streaming -> publish() }
@@ -224,7 +227,7 @@ inline halt() {
 
 /* ---- ShmSource ---- */
 
-/* An inbound half's lookout sees only a new slot, but an outbound half's sees something whenever it has a need. */
+/* An inbound half's lookout fires only for a new slot, but an outbound half's whenever it has a need. */
 inline warm_marked(looks) {
   if
   :: d_step { looks && marked_word && len(buffer[RECEIVER]) == 0; marked_word = 0 }
