@@ -72,10 +72,15 @@ void Cno::release_everyone() noexcept {
   ia().agents().fire(agent_, DAT_HANDLE_NULL);
 }
 
+void Cno::evd_detached(DAT_EVD_HANDLE evd) noexcept {
+  const std::lock_guard guard{cell_.lock};
+  if (const auto place = std::ranges::find(busy_evds_, evd); place != busy_evds_.end())
+    busy_evds_.erase(place);
+}
+
 void Cno::evd_freed(DAT_EVD_HANDLE evd) noexcept {
   const std::lock_guard guard{cell_.lock};
   if (last_evd_ == evd) last_evd_ = DAT_HANDLE_NULL;
-  busy_evds_.erase(std::ranges::remove(busy_evds_, evd).begin(), busy_evds_.end());
   if (in_use()) return;
   consume();
   release_everyone();
@@ -133,14 +138,17 @@ void Cno::sleep(const CancellationSettings& caller, Clock::time_point deadline) 
 }
 
 DAT_RETURN Cno::wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
+  constexpr uint32_t most_waits_without_poll = 16;
   const uint32_t releases = releases_;
   const auto done = [&] { return triggered_ || releases != releases_; };
-  // Borrowing pays only before a spin, but what has been borrowed must be looked at.
-  if (!done()) poll_busy_evds(timeout == 0);
+  // A trigger that is always set by one EVD must not keep the others from being polled. With a timeout, EVDs
+  // are borrowed only if a spin follows: a thread that goes straight to sleep would give them back at once.
+  if (!done() || ++waits_when_triggered_ % most_waits_without_poll == 0) poll_busy_evds(timeout == 0);
   if (!done() && timeout != 0) {
     const Clock::time_point start = Clock::now();
     const Clock::time_point deadline = deadline_after(timeout, start);
-    if (!busy_evds_.empty()) spin_policy_.spin(start, deadline, done, [&] { poll_busy_evds(true); });
+    const auto pointless = [&] { return done() || busy_evds_.empty(); };
+    if (!pointless()) spin_policy_.spin(start, deadline, pointless, [&] { poll_busy_evds(true); });
     while (!done() && Clock::now() < deadline) sleep(caller, deadline);
   }
   evd = DAT_HANDLE_NULL;

@@ -28,6 +28,7 @@ class Cno final : public Object {
   void trigger(DAT_EVD_HANDLE evd, bool lendable) noexcept;
   // Under that EVD's lock. If so, every call that looks at the CNO polls it until it is given back.
   [[nodiscard]] bool borrows(DAT_EVD_HANDLE evd) const noexcept;
+  void evd_detached(DAT_EVD_HANDLE evd) noexcept;
   void evd_freed(DAT_EVD_HANDLE evd) noexcept;
   DAT_RETURN set_agent(DAT_OS_WAIT_PROXY_AGENT agent);
   // Kills the handle, unless a thread is waiting.
@@ -60,8 +61,9 @@ class Cno final : public Object {
   uint32_t waiters_ = 0;   // Threads that have left the lock and will be back.
   uint32_t sleepers_ = 0;  // Those of them that do not poll.
   uint32_t releases_ = 0;
+  uint32_t waits_when_triggered_ = 0;
   SpinPolicy spin_policy_;
-  Evds busy_evds_;  // They have triggered since the last sleep. Any may have been freed or detached.
+  Evds busy_evds_;  // They have triggered since the last sleep.
   std::atomic<uint32_t> wakeups_{0};
   AgentThread::Ticket agent_;
   Fd descriptor_;  // Readable while triggered.

@@ -228,10 +228,10 @@ void Evd::update_listeners() noexcept {
   source_->drain();
 }
 
-void Evd::poll_for(const Cno& cno, bool lending) noexcept {
+void Evd::poll_for(const Cno& cno, bool borrowing) noexcept {
   if (cno_.get() != &cno || has_waiter()) return;
   if (!lent_) [[unlikely]] {
-    if (!lending || !cno.borrows(handle())) return;
+    if (!borrowing || !cno.borrows(handle())) return;
     lent_ = true;
     update_listeners();
   }
@@ -268,6 +268,7 @@ void Evd::discard_events() noexcept {
 void Evd::set_cno(Cno* cno) noexcept {
   drain();
   const std::lock_guard guard{lock()};
+  if (cno_) cno_->evd_detached(handle());
   cno_ = Use{cno};
   lent_ = false;
   update_listeners();

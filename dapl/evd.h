@@ -52,9 +52,9 @@ class Evd final : public Object {
   // Releases the lock while it spins or sleeps.
   DAT_RETURN wait(const CancellationSettings& caller, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                   DAT_EVENT& event, DAT_COUNT& left);
-  // A call on the CNO polls the source in place of the progress thread, from the first that is `lending`
+  // A call on the CNO polls the source in place of the progress thread, from the first that is `borrowing`
   // until `stop_lending`.
-  void poll_for(const Cno& cno, bool lending) noexcept;
+  void poll_for(const Cno& cno, bool borrowing) noexcept;
   void stop_lending() noexcept;
   DAT_RETURN post_software_event(void* pointer) noexcept;
   // Successful or failed receives of that endpoint that have not been dequeued.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dat2/udat.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <cstdint>
@@ -29,6 +30,7 @@ template <class... Arguments>
 __attribute__((no_sanitize("thread"))) DAT_RETURN waiting_call(DAT_RETURN (*body)(const CancellationSettings&,
                                                                                   Arguments...),
                                                                Arguments... arguments) {
+  pthread_testcancel();  // Under steady traffic the call never sleeps.
   CancellationSettings caller;
   caller.suspend();
   const DAT_RETURN result = body(caller, arguments...);

@@ -7,7 +7,8 @@ namespace {
 
 constexpr uint32_t highest_streaming_price = 1U << 16;
 
-// A half that has no header to look out for is polled for as long as it needs anything.
+// An outbound half has no header to look out for. It expects serial number 0 of this one to be polled every
+// time, and 1 to be passed by.
 constinit const std::atomic<uint64_t> blank_header{0};
 
 }  // namespace

@@ -18,7 +18,7 @@ class Half : public Interface {
 
   // Does a little of what the peer has made possible.
   virtual Found poll() noexcept = 0;
-  // Does all of it, and returns whether there was anything.
+  // Does all of it. Returns whether work had been stranded: left here for a consumer that stopped polling.
   virtual bool drain() noexcept = 0;
 
  protected:
@@ -40,9 +40,10 @@ class Half : public Interface {
   // Whether the poll before this one found something here too.
   [[nodiscard]] bool is_in_a_run() const noexcept { return source_.passes() - last_active_ == 1; }
 
-  // After raising it, look once more: the peer may just have missed the change. That is needless if
-  // `may_go_untold`.
+  // For an outbound half. After raising it, look once more: the peer may just have missed the change. That is
+  // needless if `may_go_untold`.
   void set_need(Need need) noexcept;
+  // Whether the peer need not ring: this side wants nothing, or is sure to look before it matters.
   [[nodiscard]] bool may_go_untold() const noexcept {
     return need_ == Need::nothing || is_polled() ||
            (hot_ && need_ == Need::completions && source_.attendance() == Attendance::absent);

@@ -50,6 +50,7 @@ void Inbound::pair_with(Outbound& outbound) noexcept {
 void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
   peer_ = &peer;
   theirs_ = {&peer.segment(), greeting.zone, greeting.link};
+  // Such a peer sends a count in place of a credit: see Body.
   if (greeting.shares_receives != 0) given_credit_ = &riders_.their_consumed;
   // A process in another PID namespace has no id here, so each of its adapters counts as a sender.
   constexpr uint32_t no_process_id = 1U << 31;
@@ -120,12 +121,13 @@ inline bool Inbound::has_slot(Header& header) const noexcept {
   const uint32_t most_receives = is_in_a_run() ? tuning::poll_batch : 1;
   if (is_ready(Kind::small_send, header))
     return serve_run<Kind::small_send>(header, most_receives) ? Found::receive : Found::nothing;
-  if (!is_ready(Kind::small_write, header)) return serve(tuning::poll_batch, most_receives);
+  if (!is_ready(Kind::small_write, header)) return serve(true, most_receives);
 
-  // No event ends the poll, so it must look at the next slot. The prefetch keeps that from being a miss.
+  // A write makes no event, and a client that sees its data may dequeue just once for a send behind it. So
+  // this looks at the next slot too, and the prefetch keeps that from being a miss next time.
   if (!serve_run<Kind::small_write>(header, tuning::poll_batch)) return Found::nothing;
   __builtin_prefetch(&lane_.slot(consumed_ + 1));
-  return has_slot(header) ? std::max(serve(tuning::poll_batch, most_receives), Found::work) : Found::work;
+  return has_slot(header) ? std::max(serve(true, most_receives), Found::work) : Found::work;
 }
 
 inline bool Inbound::is_ready(Kind kind, Header header) const noexcept {
@@ -153,15 +155,15 @@ template <Kind kind>
   return true;
 }
 
-// A write that the initiator could have taken back is left to its judgement of this side: see TargetRecord.
+// A late write that the initiator could have taken back does not count here. It counts among `rescues`, and
+// costs this side the trust of that one initiator.
 bool Inbound::drain() noexcept {
-  const Found found = serve(slot_count, UINT32_MAX);
+  const Found found = serve(false, UINT32_MAX);
   return found == Found::receive || (found == Found::work && !peer_->allows_direct_copy());
 }
 
-[[gnu::flatten, gnu::noinline]] Half::Found Inbound::serve(uint32_t most_slots,
-                                                           uint32_t most_receives) noexcept {
-  const bool polling = most_slots != slot_count;
+[[gnu::flatten, gnu::noinline]] Half::Found Inbound::serve(bool polling, uint32_t most_receives) noexcept {
+  const uint32_t most_slots = polling ? tuning::poll_batch : slot_count;
   const uint32_t first_slot = consumed_;
   const uint32_t first_receive = receives_used_;
   Header last{};
@@ -174,6 +176,7 @@ bool Inbound::drain() noexcept {
     }
     if (!serve_slot(header)) break;
     last = header;
+    // The initiator cannot copy the tail until it is told, and the next share would keep the client waiting.
     if (header.kind == Kind::share && polling) [[unlikely]]
       break;
     // The initiator may be waiting for this part of the bulk ring.
@@ -185,7 +188,7 @@ bool Inbound::drain() noexcept {
   return receives_used_ != first_receive ? Found::receive : Found::work;
 }
 
-// Whatever its turn.
+// Serves the next slot. The caller has made sure that no earlier turn is waiting.
 inline bool Inbound::serve_slot(Header header) noexcept {
   take_riders(header.kind, header, consumed_);
   if (!carry_out(header.kind, header)) return false;
@@ -226,8 +229,9 @@ inline bool Inbound::carry_out(Kind kind, Header header) noexcept {
 
 inline void Inbound::tell_consumed() noexcept {
   const uint32_t consumed = consumed_;
-  lane_.channel.consumed.store(consumed, std::memory_order_release);
+  // First, so that RingWriter::overhear_consumed can tell that the peer has not reused a slot.
   riders_.own_consumed.store(consumed, std::memory_order_release);
+  lane_.channel.consumed.store(consumed, std::memory_order_release);
   bell_.ring();
 }
 

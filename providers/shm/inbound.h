@@ -30,7 +30,7 @@ class Inbound final : public Half {
   enum class Served { slot, not_yet, failed };
 
   [[nodiscard]] bool has_slot(Header& header) const noexcept;
-  Found serve(uint32_t most_slots, uint32_t most_receives) noexcept;
+  Found serve(bool polling, uint32_t most_receives) noexcept;
   [[nodiscard]] bool is_ready(Kind kind, Header header) const noexcept;
   template <Kind kind>
   bool serve_run(Header header, uint32_t most) noexcept;

@@ -97,14 +97,15 @@ Half::Found Outbound::poll() noexcept {
   if (queue_.outstanding() == 0) set_need(Need::nothing);
 }
 
-// Only work that was held up counts as found: a completion can wait.
+// A completion can wait for the consumer, so only work that had not started counts as stranded.
 [[gnu::noinline]] bool Outbound::drain() noexcept {
   const bool held_up = need() == Need::progress;
   bool moved = advance();
   // No poll will come to see whether the target has stalled.
-  if (!is_polled() && retractable_flights_ != 0) {
+  while (!is_polled() && retractable_flights_ != 0) {
     take_back_all();
-    moved |= advance();
+    if (!advance()) break;
+    moved = true;
   }
   update_need();
   return moved && held_up;

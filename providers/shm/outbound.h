@@ -31,8 +31,8 @@ class Outbound final : public Half {
   Found poll() noexcept override;
   bool drain() noexcept override;
   [[nodiscard]] bool has_work_with_target() const noexcept { return !is_oldest(); }
-  // For the inbound half: completes what the target has done. `counted` says that its count has just ridden
-  // in.
+  // For the inbound half: completes what the target has done. `counted` says that a slot has just brought
+  // its count of consumed slots: see Riders.
   void collect(bool counted) noexcept;
   // Reports what the target has finished, and starts nothing more.
   void halt() noexcept;
@@ -66,7 +66,7 @@ class Outbound final : public Half {
     bool is_first = false;  // Of its work in the ring.
     // `launch` fills these in.
     uint32_t slot_end = 0;
-    uint32_t after = 0;  // The slots before this must take effect first.
+    uint32_t after = 0;  // `data_end_` at its launch: it may be taken back once the target is past that.
     uint32_t bulk_end = 0;
   };
 

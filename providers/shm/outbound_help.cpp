@@ -6,14 +6,15 @@ namespace dapple::shm {
 
 bool Outbound::asks_target() noexcept {
   const bool will_watch = posting_ || is_polled();
-  // A ring that is full of slots which have been taken back may never get room.
+  // Slots that have been taken back stay in the ring, so a stopped target can leave it full for good.
   return will_watch && target_polls() && (retractable_flights_ != 0 || has_free_slot()) &&
          record_.worth_asking();
 }
 
 // ---- Watching ----
 
-// Whether the post should not return yet. The client may make no further call.
+// Whether the post should not return yet, as the client may make no further call. A long transfer gives way
+// to a thread that wants the lock, and the progress thread goes on with it.
 bool Outbound::must_stay() const noexcept {
   if (!running_ || (source().lock().is_wanted() && work_offset_ >= tuning::longest_hold)) return false;
   const bool may_leave = may_leave_work() && started_ == queue_.posted() && replies_due_ == 0;
@@ -74,7 +75,7 @@ bool Outbound::take_back() noexcept {
   tickets_.landed();
   bell_.ring(ring_.sent() != flight.slot_end);  // The target may be waiting to get at later slots.
 
-  // The slot stays in the ring, but nothing has to wait for it.
+  // The slot stays in the ring, but nothing has to wait for it: such marks go back to what has been consumed.
   const uint32_t end = flight.slot_end;
   if (!finish_flight(false)) return false;
   if (data_end_ == end) data_end_ = ring_.consumed();

@@ -82,7 +82,7 @@ bool Outbound::target_answers() noexcept {
 // A polling target clears the ring sooner than a retry would come.
 bool Outbound::may_bypass_ring() noexcept {
   if (is_clear()) [[likely]]
-    return true;
+    return running_;
   reap();
   for (unsigned spins = need() == Need::progress ? 0 : tuning::ordering_spins;
        spins != 0 && !is_clear() && target_polls(); --spins) {
@@ -249,7 +249,8 @@ Outbound::Step Outbound::place(const Work& work, const Granted& buffer) noexcept
   placement.state.store(outcome == Outcome::done ? Placement::landed : Placement::abandoned,
                         std::memory_order_release);
 
-  // The receiver may have passed this slot by for another thread's. A gap makes it search again.
+  // The receiver may have passed this slot by for another thread's later turn. Skipping a number makes the
+  // next send look out of turn, so that the receiver searches its links again.
   turn_guard.lock();
   if (turns_->next != turn + 1) ++turns_->next;
   const bool delivered = bell_.ring(false);

@@ -18,7 +18,8 @@ class TargetRecord {
     return false;
   }
   [[nodiscard]] bool trusted() const noexcept { return served_ >= bar_; }
-  // A small part of the time that the target has saved, which it may now spend on a pause.
+  // How much longer the initiator waits for a target with a long record: a small part of the system calls
+  // that it has saved.
   [[nodiscard]] std::chrono::nanoseconds grace() const noexcept {
     return std::chrono::nanoseconds{std::min<uint64_t>(unmissed_, most_graced) * 250};
   }
@@ -38,7 +39,7 @@ class TargetRecord {
     skips_left_ = penalty_;
     penalty_ = std::min(penalty_ * 2 + 1, most_skips);
   }
-  // Work waited for the target's progress thread, which is what trust risks.
+  // A post trusted the target and returned, and the work then waited for the target's progress thread.
   void stranded() noexcept {
     served_ = 0;
     bar_ = std::min(bar_ * 4, highest_bar);
