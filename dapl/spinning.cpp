@@ -20,6 +20,7 @@ namespace dapple {
     sched_yield();
     now = Clock::now();
     yields_left = now - before > another_thread_ran ? quick_yields_to_relax : yields_left - 1;
+    polls_per_check = yields_left == quick_yields_to_relax ? polls_when_crowded : polls_when_alone;
   }
   last_check = now;
 }
