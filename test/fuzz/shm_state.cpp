@@ -12,7 +12,7 @@ namespace dapple::test {
 namespace {
 
 constexpr uint32_t page = 4096;
-constexpr uint32_t region_size = 80 * page;
+constexpr uint32_t region_size = shm::bulk_size + 16 * page;  // A transfer can fill the ring.
 
 class Script {
  public:

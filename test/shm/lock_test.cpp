@@ -18,19 +18,23 @@ class Bias : public testing::Test, public Pair {
     if (!remote_fence::available()) GTEST_SKIP() << "this host forbids membarrier";
   }
 
+  void send_some() {
+    for (int message = 0; message < 100; ++message, ++sent) {
+      source.set_word(sent);
+      ok(server.receive(sink, sent));
+      ok(client.send(source, sent));
+      require(cookie_of(poll_event(server.receives)) == sent && sink.word() == sent &&
+                  cookie_of(poll_event(client.requests)) == sent,
+              "each message arrives once, in order");
+    }
+  }
+
   // The progress thread takes the locks too, if the host pauses this one.
-  void send_until_biased() {
-    eventually([&] {
-      for (int message = 0; message < polls_for_bias / 2; ++message, ++sent) {
-        source.set_word(sent);
-        ok(server.receive(sink, sent));
-        ok(client.send(source, sent));
-        require(cookie_of(poll_event(server.receives)) == sent && sink.word() == sent &&
-                    cookie_of(poll_event(client.requests)) == sent,
-                "each message arrives once, in order");
-      }
-      return is_biased_to_this_thread(server.receives) && is_biased_to_this_thread(client.requests);
-    });
+  void take_over() {
+    send_some();
+    for (DAT_EVD_HANDLE evd : {server.receives, client.requests})
+      eventually([&] { return earn_bias(evd), is_biased_to_this_thread(evd); });
+    send_some();
   }
 
   const Buffer source = client_side.buffer(8);
@@ -41,8 +45,8 @@ class Bias : public testing::Test, public Pair {
 // Each new thread takes the seat that the last one left.
 TEST_F(Bias, GoesToWhicheverThreadTakesOverTheEvds) {
   for (int round = 0; round < 3; ++round) {
-    send_until_biased();
-    Thread{[&] { send_until_biased(); }}.join();
+    take_over();
+    Thread{[&] { take_over(); }}.join();
     EXPECT_FALSE(is_biased_to_this_thread(server.receives) || is_biased_to_this_thread(client.requests));
   }
 }
@@ -52,7 +56,7 @@ TEST_F(Bias, KeepsAnotherThreadOutOfEachLockThatIsHeld) {
   std::array<Lock, 3> locks;
   for (Lock& wanted : locks) {
     for (Lock& lock : locks) {
-      for (int times = 0; times < polls_for_bias; ++times) const std::lock_guard guard{lock};
+      for (int times = 0; times < calls_for_bias; ++times) const std::lock_guard guard{lock};
       ASSERT_TRUE(lock.try_lock_by_bias());
       lock.unlock();
     }
@@ -105,7 +109,7 @@ TEST_F(Bias, ExcludesThreadsWhileItMoves) {
       eventually([&] { return turn == own_turn; });
       for (const Deadline deadline; !count();) require(!deadline.passed(), "the bias comes");
       ++turn;
-      for (int more = 0; more < 4 * polls_for_bias && count(); ++more) {
+      for (int more = 0; more < 4 * calls_for_bias && count(); ++more) {
       }
     }
     expected += own;

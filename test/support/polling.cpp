@@ -7,8 +7,8 @@
 namespace dapple::test {
 namespace {
 
-constexpr int writes_in_a_batch = 7;
-constexpr int posts_to_help = 16;
+constexpr int batch_size = 7;
+constexpr int posts_to_help = 64;
 constexpr DAT_COMPLETION_FLAGS quietly = DAT_COMPLETION_SUPPRESS_FLAG;
 
 // Two words, registered in an endpoint's zone.
@@ -68,12 +68,12 @@ class Direction {
   Direction(const Endpoint& initiator, const Endpoint& target, Where where)
       : initiator_{initiator}, target_{target}, local_{initiator, where}, remote_{target, where} {}
 
-  // Each poll that finds something counts as one exchange.
-  void write_one_by_one(Where where) const {
-    DAT_LMR_TRIPLET data = local_.buffer.local();
-    DAT_RMR_TRIPLET place = remote_.buffer.remote();
-    for (int write = 0; write < writes_in_a_batch; ++write) {
-      ok(dat_ep_post_rdma_write(initiator_.handle, 1, &data, cookie(0), &place, quietly), where);
+  // Each poll that finds something counts as one exchange. An atomic is sure to wait for it.
+  void exchange_a_batch(Where where) const {
+    DAT_LMR_TRIPLET old_value = local_.buffer.local();
+    DAT_RMR_TRIPLET word = remote_.buffer.remote();
+    for (int posts = 0; posts < batch_size; ++posts) {
+      ok(dat_ib_post_fetch_and_add(initiator_.handle, 1, &old_value, cookie(0), &word, quietly), where);
       poll_without_taking(target_.receives, 1, where);
     }
     eventually(
@@ -92,6 +92,11 @@ class Direction {
 };
 
 }  // namespace
+
+// This call takes the lock, is refused, and does nothing else.
+void earn_bias(DAT_EVD_HANDLE evd) {
+  for (int calls = 0; calls < calls_for_bias; ++calls) dat_evd_post_se(evd, nullptr);
+}
 
 // A wait that expires at once keeps its lock throughout, so other threads never see its waiter.
 void poll_without_taking(DAT_EVD_HANDLE evd, int count, Where where) {
@@ -120,9 +125,9 @@ void serve_writes(const Endpoint& initiator, DAT_RMR_TRIPLET word, const std::fu
     return has_idle_requests(initiator, where);
   };
   settle();
-  for (int served = 0; served < count; served += writes_in_a_batch) {
+  for (int served = 0; served < count; served += batch_size) {
     ok(dat_ib_post_fetch_and_add(initiator.handle, 1, &old_value, cookie(0), &word, quietly), where);
-    for (int write = 0; write < writes_in_a_batch; ++write)
+    for (int write = 0; write < batch_size; ++write)
       ok(dat_ep_post_rdma_write(initiator.handle, 1, &data, cookie(0), &word, quietly), where);
     eventually(settle, where);
   }
@@ -140,24 +145,25 @@ void warm_up_connection(const Endpoint& one, const Endpoint& other, Where where)
   for (const auto& [initiator, target] : {std::pair{one, other}, std::pair{other, one}}) {
     targets.set(initiator.handle, target.receives);
     if (initiator.requests == DAT_HANDLE_NULL ||
-        initiator.query(where).ep_attr.max_request_dtos <= writes_in_a_batch) {
+        initiator.query(where).ep_attr.max_request_dtos <= batch_size) {
       continue;
     }
     serve_writes(initiator, target, writes_for_trust, where);
     directions.emplace_back(initiator, target, where);
   }
   // They take turns, because a link stops streaming when its target stops polling.
-  for (int writes = 0; writes < exchanges_for_streaming; writes += writes_in_a_batch) {
-    for (const Direction& direction : directions) direction.write_one_by_one(where);
+  for (int exchanges = 0; exchanges < exchanges_for_streaming; exchanges += batch_size) {
+    for (const Direction& direction : directions) direction.exchange_a_batch(where);
   }
 }
 
 // The progress thread takes the bias away after any pause. A test that posts more than a few times earns it.
 void poll_before_post(const Endpoint& initiator) {
   const Target target = targets.count_post(initiator.handle);
-  const int polls = target.posts <= posts_to_help ? polls_for_bias : few_polls;
-  poll_without_taking(target.evd, polls);
-  poll_without_taking(initiator.requests, polls);
+  for (DAT_EVD_HANDLE evd : {target.evd, initiator.requests}) {
+    if (target.posts <= posts_to_help) earn_bias(evd);
+    poll_without_taking(evd);
+  }
 }
 
 void poll_after_post(const Endpoint& initiator) { poll_without_taking(targets.of(initiator.handle).evd); }

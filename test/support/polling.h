@@ -6,14 +6,17 @@
 
 namespace dapple::test {
 
-// Enough to count as polling for the next few milliseconds, and enough to earn the bias of the EVD's lock.
+// Enough to count as polling for the next few milliseconds.
 inline constexpr int few_polls = 10;
-inline constexpr int polls_for_bias = 1030;
+inline constexpr int calls_for_bias = 1030;
+
+// Takes the EVD's lock often enough to have it biased to this thread.
+void earn_bias(DAT_EVD_HANDLE evd);
 
 // The EVD must not be full. One that has a CNO is left alone, because this would swallow its triggers.
 void poll_without_taking(DAT_EVD_HANDLE evd, int count = few_polls, Where where = {});
 
-// After this many in a row, a post no longer waits for the target, and then neither side fences.
+// After the first, a post no longer waits for the target. After the second, neither side fences.
 inline constexpr int writes_for_trust = 40;
 inline constexpr int exchanges_for_streaming = 1100;
 
