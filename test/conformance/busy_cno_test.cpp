@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <poll.h>
 
+#include <array>
 #include <atomic>
 #include <utility>
 
@@ -199,7 +200,7 @@ TEST_F(BusyCno, HandsAnEvdOverToAnotherCno) {
   ASSERT_EQ(poll(&readable, 1, static_cast<int>(patient_timeout() / 1000)), 1);
   server.expect_receive(1, 0);
 
-  // The first CNO still remembers the EVD when it goes to sleep.
+  // The first CNO goes to sleep while another has the EVD.
   DAT_CNO_HANDLE first = std::exchange(cno, server_side.cno());
   ok(dat_evd_modify_cno(server.receives, cno));
   make_busy(client, server);
@@ -208,6 +209,21 @@ TEST_F(BusyCno, HandsAnEvdOverToAnotherCno) {
   ok(dat_cno_free(first));
   make_busy(client, server);
   expect_sleeper_woken();
+}
+
+// Under steady traffic neither call ever sleeps.
+TEST_F(BusyCno, WaitThatNeedNotSleepIsStillACancellationPoint) {
+  const std::array<std::function<void()>, 2> waits{[&] { wait(); }, [&] { next_event(server.receives); }};
+  for (const std::function<void()>& wait_once : waits) {
+    send();
+    Thread waiter{[&] {
+      pthread_cancel(pthread_self());
+      wait_once();
+    }};
+    EXPECT_TRUE(waiter.join());
+    EXPECT_EQ(wait(), server.receives);
+    server.expect_receive(1, 0);
+  }
 }
 
 TEST_F(BusyCno, OutlivesEvdsThatAreFreedWhileItPollsThem) {

@@ -52,7 +52,7 @@ DAPPLE_ROLE(polled_harness) {
   eventually([] { return first_post_takes_the_fast_paths(Op::send, 1000, shm::Kind::fragment); });
   eventually([] { return first_post_takes_the_fast_paths(Op::write, 8, shm::Kind::small_write); });
   eventually([] { return first_post_takes_the_fast_paths(Op::write, 10'000, shm::Kind::rdma_fragment); });
-  eventually(warming_up_makes_a_link_stream);
+  if (!sanitized) eventually(warming_up_makes_a_link_stream);
 }
 
 TEST(PolledRun, PostsWithTheBiasToATargetThatPollsAndStreams) {

@@ -1,5 +1,7 @@
 #include "test/shm/wiretap.h"
 
+#include <sys/mman.h>
+
 #include "dapl/handle.h"
 #include "test/shm/process.h"
 
@@ -7,15 +9,23 @@ namespace dapple::test {
 namespace {
 
 // Each of its ends that is in this process has a mapping.
-shm::ConnectionSegment& only_connection(Where where) {
+shm::ConnectionSegment& map_only_connection(Where where) {
   const std::vector<std::string> lines = mappings_with("dapple-connection");
   require(lines.size() == 1 || lines.size() == 2, "this process has one connection", where);
-  return *reinterpret_cast<shm::ConnectionSegment*>(std::stoull(lines.front(), nullptr, 16));
+  // ThreadSanitizer sees only the first call. With an old size of zero, the second makes a copy.
+  constexpr size_t size = sizeof(shm::ConnectionSegment);
+  void* place = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* original = at_address(std::stoull(lines.front(), nullptr, 16));
+  require(place != MAP_FAILED && mremap(original, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, place) == place,
+          "the connection can be mapped again", where);
+  return *static_cast<shm::ConnectionSegment*>(place);
 }
 
 }  // namespace
 
-Wiretap::Wiretap(Where where) : lane_{only_connection(where), 0} {}
+Wiretap::Wiretap(Where where) : segment_{map_only_connection(where)} {}
+
+Wiretap::~Wiretap() { munmap(&segment_, sizeof segment_); }
 
 std::vector<Wiretap::Seen> Wiretap::since(uint32_t number) const {
   const auto header = [&](uint32_t at) { return std::bit_cast<shm::Header>(lane_.slot(at).header.load()); };

@@ -16,7 +16,11 @@ class Wiretap {
     const shm::Slot* slot;
   };
 
+  // It has a mapping of its own, which outlives the connection.
   explicit Wiretap(Where where = {});
+  ~Wiretap();
+  Wiretap(const Wiretap&) = delete;
+  Wiretap& operator=(const Wiretap&) = delete;
 
   [[nodiscard]] const shm::Channel& channel() const { return lane_.channel; }
   [[nodiscard]] uint32_t consumed() const { return lane_.channel.consumed; }
@@ -27,7 +31,8 @@ class Wiretap {
   [[nodiscard]] bool newest_waiting_is(shm::Kind kind) const;
 
  private:
-  shm::Lane lane_;
+  shm::ConnectionSegment& segment_;
+  shm::Lane lane_{segment_, 0};
 };
 
 bool is_biased_to_this_thread(DAT_EVD_HANDLE evd);

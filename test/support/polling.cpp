@@ -151,6 +151,7 @@ void warm_up_connection(const Endpoint& one, const Endpoint& other, Where where)
     serve_writes(initiator, target, writes_for_trust, where);
     directions.emplace_back(initiator, target, where);
   }
+  if (sanitized) return;  // The rest would take longer than most tests.
   // They take turns, because a link stops streaming when its target stops polling.
   for (int exchanges = 0; exchanges < exchanges_for_streaming; exchanges += batch_size) {
     for (const Direction& direction : directions) direction.exchange_a_batch(where);
