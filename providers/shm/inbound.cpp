@@ -50,6 +50,7 @@ void Inbound::pair_with(Outbound& outbound) noexcept {
 void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
   peer_ = &peer;
   theirs_ = {&peer.segment(), greeting.zone, greeting.link};
+  // Such a peer sends a count in place of a credit: see Body.
   if (greeting.shares_receives != 0) given_credit_ = &riders_.their_consumed;
   // A process in another PID namespace has no id here, so each of its adapters counts as a sender.
   constexpr uint32_t no_process_id = 1U << 31;
@@ -120,41 +121,49 @@ inline bool Inbound::has_slot(Header& header) const noexcept {
   const uint32_t most_receives = is_in_a_run() ? tuning::poll_batch : 1;
   if (is_ready(Kind::small_send, header))
     return serve_run<Kind::small_send>(header, most_receives) ? Found::receive : Found::nothing;
-  if (!is_ready(Kind::small_write, header)) return serve(tuning::poll_batch, most_receives);
+  if (!is_ready(Kind::small_write, header)) return serve(true, most_receives);
 
-  // No event ends the poll, so it must look at the next slot. The prefetch keeps that from being a miss.
+  // A write makes no event, and a client that sees its data may dequeue just once for a send behind it. So
+  // this looks at the next slot too, and the prefetch keeps that from being a miss next time.
   if (!serve_run<Kind::small_write>(header, tuning::poll_batch)) return Found::nothing;
   __builtin_prefetch(&lane_.slot(consumed_ + 1));
-  return has_slot(header) ? std::max(serve(tuning::poll_batch, most_receives), Found::work) : Found::work;
+  return has_slot(header) ? std::max(serve(true, most_receives), Found::work) : Found::work;
 }
 
 inline bool Inbound::is_ready(Kind kind, Header header) const noexcept {
   return header.kind == kind && (!takes_turn(kind) || source().turns().is_next(sender(), header.tag));
 }
 
-// What `serve` does, for a compiler that knows the kind.
+// What `serve` does, for a compiler that knows the kind. As a rule only the last slot's riders matter.
 template <Kind kind>
 [[gnu::flatten, gnu::noinline]] bool Inbound::serve_run(Header header, uint32_t most) noexcept {
   const uint32_t first = consumed_;
-  uint32_t length = 0;
+  const bool may_answer = twin_ != nullptr && twin_->has_work_with_target();
+  Header last{};
   do {
-    length = header.length;
-    if (!serve_slot(kind, header)) break;
-  } while (--most != 0 && has_slot(header) && is_ready(kind, header));
-  if (consumed_ == first) return false;
-  acknowledge(kind, length);
+    if (may_answer) take_riders(kind, header, consumed_);
+    if (!carry_out(kind, header)) [[unlikely]]
+      break;
+    last = header;
+  } while (--most != 0 && has_slot(header) && header.kind == kind &&
+           (!takes_turn(kind) || header.tag == last.tag + 1));
+  if (consumed_ == first) [[unlikely]]
+    return false;
+  if (!may_answer) take_riders(kind, last, consumed_ - 1);
+  if (takes_turn(kind)) source().turns().served(sender(), last.tag);
+  acknowledge(kind, last.length);
   return true;
 }
 
-// A write that the initiator could have taken back is left to its judgement of this side: see TargetRecord.
+// A late write that the initiator could have taken back does not count here. It counts among `rescues`, and
+// costs this side the trust of that one initiator.
 bool Inbound::drain() noexcept {
-  const Found found = serve(slot_count, UINT32_MAX);
+  const Found found = serve(false, UINT32_MAX);
   return found == Found::receive || (found == Found::work && !peer_->allows_direct_copy());
 }
 
-[[gnu::flatten, gnu::noinline]] Half::Found Inbound::serve(uint32_t most_slots,
-                                                           uint32_t most_receives) noexcept {
-  const bool polling = most_slots != slot_count;
+[[gnu::flatten, gnu::noinline]] Half::Found Inbound::serve(bool polling, uint32_t most_receives) noexcept {
+  const uint32_t most_slots = polling ? tuning::poll_batch : slot_count;
   const uint32_t first_slot = consumed_;
   const uint32_t first_receive = receives_used_;
   Header last{};
@@ -165,8 +174,9 @@ bool Inbound::drain() noexcept {
       if (polling && receives_used_ != first_receive) break;
       serve_earlier_turns(header.tag);
     }
-    if (!serve_slot(header.kind, header)) break;
+    if (!serve_slot(header)) break;
     last = header;
+    // The initiator cannot copy the tail until it is told, and the next share would keep the client waiting.
     if (header.kind == Kind::share && polling) [[unlikely]]
       break;
     // The initiator may be waiting for this part of the bulk ring.
@@ -178,15 +188,26 @@ bool Inbound::drain() noexcept {
   return receives_used_ != first_receive ? Found::receive : Found::work;
 }
 
-// Whatever its turn.
-inline bool Inbound::serve_slot(Kind kind, Header header) noexcept {
-  Slot& slot = lane_.slot(consumed_);
-  if (kind != Kind::small_write)
-    given_credit_->store(slot.body.credit.load(std::memory_order_relaxed), std::memory_order_release);
-  if (!takes_turn(kind)) riders_.their_consumed.store(header.tag, std::memory_order_release);
-  // As on an adapter, a request completes before the answer to it arrives.
-  if (twin_ != nullptr && twin_->has_work_with_target()) twin_->collect(!takes_turn(kind));
+// Serves the next slot. The caller has made sure that no earlier turn is waiting.
+inline bool Inbound::serve_slot(Header header) noexcept {
+  take_riders(header.kind, header, consumed_);
+  if (!carry_out(header.kind, header)) return false;
+  if (takes_turn(header.kind)) source().turns().served(sender(), header.tag);
+  return true;
+}
 
+// As on an adapter, a request completes before the answer to it arrives.
+inline void Inbound::take_riders(Kind kind, Header header, uint32_t slot) noexcept {
+  if (kind != Kind::small_write) {
+    given_credit_->store(lane_.slot(slot).body.credit.load(std::memory_order_relaxed),
+                         std::memory_order_release);
+  }
+  if (!takes_turn(kind)) riders_.their_consumed.store(header.tag, std::memory_order_release);
+  if (twin_ != nullptr && twin_->has_work_with_target()) twin_->collect(!takes_turn(kind));
+}
+
+inline bool Inbound::carry_out(Kind kind, Header header) noexcept {
+  Slot& slot = lane_.slot(consumed_);
   const bool solicited = header.solicited != 0;
   const Served served = kind == Kind::small_send ? serve_small_send(slot, header.length, solicited)
                         : has_ticket(kind)       ? serve_ticketed(slot, kind, header.length)
@@ -194,7 +215,6 @@ inline bool Inbound::serve_slot(Kind kind, Header header) noexcept {
   if (served != Served::slot) [[unlikely]]
     return false;
   ++consumed_;
-  if (takes_turn(kind)) source().turns().served(sender(), header.tag);
   return true;
 }
 
@@ -209,8 +229,9 @@ inline bool Inbound::serve_slot(Kind kind, Header header) noexcept {
 
 inline void Inbound::tell_consumed() noexcept {
   const uint32_t consumed = consumed_;
-  lane_.channel.consumed.store(consumed, std::memory_order_release);
+  // First, so that RingWriter::overhear_consumed can tell that the peer has not reused a slot.
   riders_.own_consumed.store(consumed, std::memory_order_release);
+  lane_.channel.consumed.store(consumed, std::memory_order_release);
   bell_.ring();
 }
 
@@ -255,7 +276,7 @@ inline void Inbound::acknowledge(Kind last_kind, uint32_t last_length) noexcept 
       if (may_go || source().turns().is_next(sender(), header.tag)) break;
     }
     if (earliest == nullptr) return;
-    const bool served = earliest->serve_slot(first.kind, first);
+    const bool served = earliest->serve_slot(first);
     earliest->slots_to_search_ = served ? earliest->slots_to_search_ - 1 : 0;
     if (served) earliest->acknowledge(first.kind, first.length);
   }
@@ -281,15 +302,17 @@ void Inbound::finish_receive(Arrival arrival) noexcept {
   queue_.finish_receive(arrival);
 }
 
-// The start of the oldest receive, if its first segment can take that much. As a rule it can.
+// The start of the oldest receive, if its first segment can take that much without a probe. As a rule it can.
 inline std::byte* Inbound::plain_buffer(uint32_t length) const noexcept {
   const Work& receive = queue_.oldest();
   const Segment& first = *receive.segments().data();
   if (receive.segment_count == 0 || length > first.segment_length) [[unlikely]]
     return nullptr;
-  const Granted buffer =
-      check_own_key(receive_scope_, first.lmr_context, first.virtual_address, length, local_write);
-  return buffer && passes(probe_for(length), buffer, length, true) ? at_address(buffer.address) : nullptr;
+  if (probe_for(length) != Probe::first_use) [[unlikely]]
+    return nullptr;
+  return at_address(check_own_key(receive_scope_, first.lmr_context, first.virtual_address, length,
+                                  local_write | seen_writable)
+                        .address);
 }
 
 inline Inbound::Served Inbound::serve_small_send(const Slot& slot, uint32_t length, bool solicited) noexcept {

@@ -30,11 +30,13 @@ class Inbound final : public Half {
   enum class Served { slot, not_yet, failed };
 
   [[nodiscard]] bool has_slot(Header& header) const noexcept;
-  Found serve(uint32_t most_slots, uint32_t most_receives) noexcept;
+  Found serve(bool polling, uint32_t most_receives) noexcept;
   [[nodiscard]] bool is_ready(Kind kind, Header header) const noexcept;
   template <Kind kind>
   bool serve_run(Header header, uint32_t most) noexcept;
-  bool serve_slot(Kind kind, Header header) noexcept;
+  bool serve_slot(Header header) noexcept;
+  void take_riders(Kind kind, Header header, uint32_t slot) noexcept;
+  bool carry_out(Kind kind, Header header) noexcept;
   void serve_earlier_turns(uint32_t turn) noexcept;
   void tell_consumed() noexcept;
   void acknowledge(Kind last_kind, uint32_t last_length) noexcept;
