@@ -1,8 +1,12 @@
 #include "registry/text.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
+#include <new>
 
 namespace dapple::registry {
 namespace {
@@ -10,9 +14,14 @@ namespace {
 using namespace std::string_view_literals;
 
 struct Encoding {
+  const char* name;
   size_t width;
   bool big_endian;
 };
+
+// glibc has these built in. Its "UTF-16" and "UTF-32" are modules, which a container or sysroot may lack.
+constexpr std::array wide_encodings{Encoding{"UCS-4LE", 4, false}, Encoding{"UCS-4BE", 4, true},
+                                    Encoding{"UCS-2LE", 2, false}, Encoding{"UCS-2BE", 2, true}};
 
 char32_t unit_at(std::string_view bytes, size_t offset, Encoding encoding) {
   char32_t unit = 0;
@@ -24,44 +33,48 @@ char32_t unit_at(std::string_view bytes, size_t offset, Encoding encoding) {
 }
 
 // Wide text starts with a byte-order mark or, failing that, with two ASCII characters.
-Encoding encoding_of(std::string_view bytes) {
+const Encoding* wide_encoding_of(std::string_view bytes) {
   const auto is_ascii = [](char32_t unit) { return unit > 0 && unit < 0x80; };
-  for (const Encoding encoding : {Encoding{4, false}, {4, true}, {2, false}, {2, true}}) {
+  for (const Encoding& encoding : wide_encodings) {
     if (bytes.size() < encoding.width) continue;
     const char32_t first = unit_at(bytes, 0, encoding);
-    if (first == 0xFEFF) return encoding;
+    if (first == 0xFEFF) return &encoding;
     if (bytes.size() >= 2 * encoding.width && is_ascii(first) &&
         is_ascii(unit_at(bytes, encoding.width, encoding))) {
-      return encoding;
+      return &encoding;
     }
   }
-  return {1, false};
+  return nullptr;
 }
 
-void append_utf8(std::string& text, char32_t code) {
-  if (code > 0x10FFFF) code = 0xFFFD;
-  size_t continuations = 0;
-  for (const char32_t bound : {0x80U, 0x800U, 0x10000U}) continuations += code >= bound ? 1 : 0;
-  static constexpr std::array<char32_t, 4> lead{0x00, 0xC0, 0xE0, 0xF0};
-  text += static_cast<char>(lead[continuations] | code >> (6 * continuations));
-  while (continuations-- > 0) text += static_cast<char>(0x80 | (code >> (6 * continuations) & 0x3F));
+// Takes characters off `bytes`, up to a unit that is none, and writes their UTF-8: at most twice as much.
+void convert(const char* encoding, std::string_view& bytes, char*& out) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) throw std::bad_alloc{};
+  char* in = const_cast<char*>(bytes.data());
+  size_t left = bytes.size();
+  size_t room = 2 * left;
+  iconv(converter, &in, &left, &out, &room);
+  iconv_close(converter);
+  bytes = {in, left};
 }
 
-std::string to_utf8(std::string_view bytes) {
-  const Encoding encoding = encoding_of(bytes);
-  if (encoding.width == 1) return std::string{bytes};
-  std::string text;
-  for (size_t at = 0; at + encoding.width <= bytes.size(); at += encoding.width) {
-    char32_t code = unit_at(bytes, at, encoding);
-    const auto is_surrogate = [](char32_t unit, char32_t half) { return unit >> 10 == half >> 10; };
-    if (encoding.width == 2 && is_surrogate(code, 0xD800) && at + 4 <= bytes.size() &&
-        is_surrogate(unit_at(bytes, at + 2, encoding), 0xDC00)) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit_at(bytes, at, encoding) & 0x3FF);
-    }
-    append_utf8(text, code);
+// UCS-2 stops at UTF-16's surrogate pairs, and at damage, which must not cost the rest of the file.
+std::string to_utf8(std::string_view bytes, const Encoding& encoding) {
+  std::string text(2 * bytes.size(), '\0');
+  char* out = text.data();
+  for (convert(encoding.name, bytes, out); bytes.size() >= encoding.width;
+       convert(encoding.name, bytes, out)) {
+    const char32_t high = unit_at(bytes, 0, encoding) - 0xD800;
+    const char32_t low =
+        bytes.size() >= 2 * encoding.width ? unit_at(bytes, encoding.width, encoding) - 0xDC00 : 0x400;
+    const bool is_pair = high < 0x400 && low < 0x400;
+    const char32_t code = is_pair ? 0x10000 + (high << 10 | low) : 0xFFFD;
+    std::string_view character{reinterpret_cast<const char*>(&code), sizeof code};
+    convert("WCHAR_T", character, out);
+    bytes.remove_prefix(encoding.width * (is_pair ? 2 : 1));
   }
-  return text;
+  return {text.data(), out};
 }
 
 size_t line_end_length(std::string_view text) {
@@ -113,7 +126,8 @@ constexpr auto invisible = U"\x1A\u00AD\u200B\u200C\u200D\u200E\u200F\u2060\uFEF
 }  // namespace
 
 std::string with_plain_encoding(std::string_view bytes) {
-  const std::string decoded = to_utf8(bytes);
+  const Encoding* wide = wide_encoding_of(bytes);
+  const std::string decoded = wide != nullptr ? to_utf8(bytes, *wide) : std::string{bytes};
   std::string text;
   text.reserve(decoded.size());
   for (std::string_view rest = decoded; !rest.empty();) {

@@ -136,6 +136,18 @@ TEST(Conf, WideEncodingsAreRead) {
   EXPECT_EQ(read_bytes(widened(name + text, 2, false)).entries, "\u00E9\U0001F600" + clean_entries);
 }
 
+TEST(Conf, DamagedWideTextKeepsItsEntries) {
+  const std::u32string text{clean.begin(), clean.end()};
+  const std::u32string comment{0xFEFF, '#', 0xDC00, 0xD800, 0xD800, 0xFFFFFFFF, 0xD800, '\n'};
+  for (const size_t width : {2U, 4U}) {
+    for (const bool big_endian : {false, true}) {
+      const std::string bytes = widened(comment + text + U'#' + char32_t{0xD800}, width, big_endian);
+      EXPECT_EQ(read_bytes(bytes).entries, clean_entries);
+      EXPECT_EQ(read_bytes(bytes.substr(0, bytes.size() - 1)).entries, clean_entries);
+    }
+  }
+}
+
 TEST(Conf, QuotesProtectBlanksHashesAndEscapes) {
   EXPECT_EQ(read_bytes(R"("a b" u2.0 threadsafe default lib#1 x.1.0 "#\"\\" "")").entries,
             "a b|2|0|1|lib#1|#\"\\\n");
