@@ -387,7 +387,9 @@ std::span<const Function> ApiTable::functions() {
        }},
       {"dat_ib_query_counters",
        [](Call& c) { return dat_ib_query_counters(c.anything(), 0, c.out<DAT_UINT64>(), 0); }},
-      {"dat_ib_print_counters", [](Call& c) { return dat_ib_print_counters(c.anything(), 0, 0); }},
+      // The object is an unused EVD, and among all counters those at zero are not printed.
+      {"dat_ib_print_counters",
+       [](Call& c) { return dat_ib_print_counters(c.anything(), DCNT_EVD_ALL_COUNTERS, 0); }},
       {"dat_ib_start_counter", [](Call& c) { return dat_ib_start_counter(c.ia(), DCNT_IA_CM); }},
       {"dat_ib_stop_counter", [](Call& c) { return dat_ib_stop_counter(c.ia(), DCNT_IA_LNK); }},
       {"dat_ib_open_query",

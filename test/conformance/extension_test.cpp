@@ -181,6 +181,21 @@ TEST_F(Extensions, CountersCountAndReset) {
   }
 }
 
+TEST_F(Extensions, ACounterIsPrintedIfItIsNamedOrNotZero) {
+  DAT_EVD_HANDLE unused = client_side.evd(DAT_EVD_SOFTWARE_FLAG);
+  const auto printed = [](DAT_HANDLE object, int id) {
+    testing::internal::CaptureStdout();
+    const DAT_RETURN code = dat_ib_print_counters(object, id, 0);
+    std::string text = testing::internal::GetCapturedStdout();
+    ok(code);
+    return text;
+  };
+  EXPECT_EQ(printed(unused, DCNT_EVD_ALL_COUNTERS), "");
+  EXPECT_TRUE(printed(unused, DCNT_EVD_WAIT).ends_with(": counter 0 = 0\n"));
+  const std::string one_connect = ": counter " + std::to_string(DCNT_EP_CONNECT) + " = 1\n";
+  EXPECT_NE(printed(client.handle, DCNT_EP_ALL_COUNTERS).find(one_connect), std::string::npos);
+}
+
 TEST(OpenQuery, ReportsWhatAnOpenAdapterDoes) {
   const Side side;
   DAT_HANDLE handle = DAT_HANDLE_NULL;
