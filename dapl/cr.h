@@ -3,12 +3,11 @@
 
 #include <memory>
 
-#include "dapl/address.h"
 #include "dapl/ep.h"
 
 namespace dapple {
 
-// Ends a service point's or a request's claim on an endpoint.
+// Ends a service point's or a connection request's claim on an endpoint.
 void give_back(Ep& ep, bool made_by_provider) noexcept;
 
 class Cr final : public Object {
@@ -17,11 +16,11 @@ class Cr final : public Object {
   static constexpr DAT_RETURN_SUBTYPE role = DAT_INVALID_HANDLE_CR;
 
   Cr(Ia& ia, DAT_CONN_QUAL qualifier) : Object{ia, type}, qualifier_{qualifier} {}
-  // Refuses a request that is still unanswered, and gives back the endpoint that came with it.
+  // Refuses a connection request that is still unanswered, and gives back the endpoint that came with it.
   ~Cr() override;
 
   // `ep` may be null.
-  void take(std::unique_ptr<Request> request, Ep* ep, bool made_by_provider) noexcept;
+  void take(std::unique_ptr<ConnectionRequest> connection_request, Ep* ep, bool made_by_provider) noexcept;
 
   // If one of these succeeds, the caller destroys the CR. Otherwise nothing has changed.
   DAT_RETURN accept(DAT_EP_HANDLE ep_handle, DAT_COUNT size, const void* data);
@@ -31,11 +30,9 @@ class Cr final : public Object {
   [[nodiscard]] DAT_CR_PARAM describe() noexcept;
 
  private:
-  [[nodiscard]] Remote remote() const noexcept { return {address_.ipv4, ntohs(address_.ipv4.sin_port)}; }
-
   DAT_CONN_QUAL qualifier_;
-  std::unique_ptr<Request> request_;
-  Address address_;
+  std::unique_ptr<ConnectionRequest> connection_request_;
+  Remote remote_;
   PrivateBuffer data_;
   Ep* ep_ = nullptr;
   bool made_by_provider_ = false;

@@ -8,7 +8,8 @@
 namespace dapple {
 namespace {
 
-// What an Event holds for these: the usual data, and in the words that it leaves free, the rest.
+// What an Event holds for these: the usual data, and in the words that it leaves free, the rest. Of the
+// peer's address only an IPv4 host fits.
 struct Outcome {
   DAT_CONNECTION_EVENT_DATA connection;
   uint32_t queue_number;
@@ -18,7 +19,7 @@ struct Outcome {
 
 }  // namespace
 
-void mark_as_datagram_request(Event& event) noexcept {
+void mark_as_for_datagrams(Event& event) noexcept {
   event.number = DAT_IB_UD_CONNECTION_REQUEST_EVENT;
   event.extension[0] = Event::word(DAT_IB_UD_CONNECT_REQUEST, DAT_OP_SUCCESS);
 }
@@ -43,7 +44,7 @@ Datagrams::Record::Record(Datagrams& all, uint64_t id, in_addr host, bool active
       host_{host},
       active_{active} {}
 
-// On the passive side `data` is the request's, which Intel MPI reads from this event.
+// On the passive side `data` is the connection request's, which Intel MPI reads from this event.
 void Datagrams::Record::resolved(std::unique_ptr<Destination> destination, PrivateData data) noexcept {
   data_.assign(data);
   const EvdLocks locks = all_.ep_.lock_evds();
@@ -84,7 +85,7 @@ void Datagrams::Record::report(uint32_t number, DAT_IB_EXT_TYPE type,
 template <class Start>
 Datagrams::Record& Datagrams::start(const Remote& remote, bool active, Start start_exchange) {
   const uint64_t id = next_id_++;
-  Record& record = records_.try_emplace(id, *this, id, remote.address.sin_addr, active).first->second;
+  Record& record = records_.try_emplace(id, *this, id, ip_host(remote.address), active).first->second;
   try {
     record.exchange = start_exchange(record);
   } catch (const std::exception&) {
@@ -95,14 +96,14 @@ Datagrams::Record& Datagrams::start(const Remote& remote, bool active, Start sta
 }
 
 void Datagrams::resolve(Link& link, const Remote& remote, DAT_TIMEOUT timeout, PrivateData data) {
-  Record& record = start(remote, true, [&](Record& owner) {
-    return ep_.ia().device().resolve(link, owner, remote.address.sin_addr, remote.qualifier, data);
-  });
+  Record& record = start(remote, true,
+                         [&](Record& owner) { return ep_.ia().device().resolve(link, owner, remote, data); });
   if (timeout != DAT_TIMEOUT_INFINITE) record.timeout.start(std::chrono::microseconds{timeout});
 }
 
-void Datagrams::answer(Link& link, Request& request, const Remote& remote, PrivateData reply) {
-  start(remote, false, [&](Record& owner) { return request.answer(link, owner, reply); });
+void Datagrams::answer(Link& link, ConnectionRequest& connection_request, const Remote& remote,
+                       PrivateData reply) {
+  start(remote, false, [&](Record& owner) { return connection_request.answer(link, owner, reply); });
 }
 
 void Datagrams::abandon_exchanges(bool report) noexcept {

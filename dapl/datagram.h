@@ -7,14 +7,12 @@
 #include <list>
 #include <unordered_map>
 
-#include "dapl/address.h"
 #include "dapl/event.h"
 #include "dapl/transport.h"
 
 namespace dapple {
 
 class Ep;
-struct Remote;
 
 [[nodiscard]] inline bool is_datagram_service(const DAT_EP_ATTR& attributes) noexcept {
   uint32_t type = 0;  // The extension's value lies outside the enumeration.
@@ -23,7 +21,7 @@ struct Remote;
 }
 
 // Makes a stored connection request into a datagram endpoint's.
-void mark_as_datagram_request(Event& event) noexcept;
+void mark_as_for_datagrams(Event& event) noexcept;
 // An Event has no room for an address handle. This spreads one out as the client expects it.
 void unpack_datagram_event(const Event& stored, DAT_EVENT& event) noexcept;
 
@@ -33,7 +31,7 @@ class Datagrams {
   explicit Datagrams(Ep& ep) : ep_{ep} {}
 
   void resolve(Link& link, const Remote& remote, DAT_TIMEOUT timeout, PrivateData data);
-  void answer(Link& link, Request& request, const Remote& remote, PrivateData reply);
+  void answer(Link& link, ConnectionRequest& connection_request, const Remote& remote, PrivateData reply);
   // The link is about to go. Each unfinished exchange fails, with an event if `report`.
   // The caller holds the EVDs' locks.
   void abandon_exchanges(bool report) noexcept;

@@ -156,7 +156,7 @@ DAT_RETURN Ep::modify(DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM& parameters) {
   if (const DAT_RETURN refusal = find_parts(ia(), mask, parameters, next)) return refusal;
   if (srq_ && !srq_->serves(next.pz)) return error(DAT_MODEL_NOT_SUPPORTED);
   merge_attributes(parameters.ep_attr, mask, next.attributes);
-  if (const DAT_RETURN refusal = settle_attributes(ia().info(), next.attributes)) return refusal;
+  if (const DAT_RETURN refusal = fit_attributes(ia().info(), next.attributes)) return refusal;
 
   // Posting pauses, so that what is checked here still holds when the queue is rebuilt.
   struct Pause {
@@ -206,7 +206,7 @@ uint32_t Ep::outstanding(Side side) noexcept {
 }
 
 DAT_EP_PARAM Ep::describe() noexcept {
-  remote_address_.ipv4 = remote_.address;
+  remote_address_ = remote_.address;
   return {.ia_handle = ia().handle(),
           .ep_state = state(),
           .comm = comm_,
@@ -245,7 +245,7 @@ DAT_RETURN create_ep(DAT_IA_HANDLE ia_handle, const DAT_EP_PARAM& handles, bool 
 
     setup.attributes = attributes != nullptr ? *attributes : default_attributes(ia.info());
     if (with_srq) setup.attributes.max_recv_iov = static_cast<DAT_COUNT>(srq->max_segments());
-    if (const DAT_RETURN refusal = settle_attributes(ia.info(), setup.attributes)) return refusal;
+    if (const DAT_RETURN refusal = fit_attributes(ia.info(), setup.attributes)) return refusal;
     if (ia.count(Ep::type) >= ia.info().max_endpoints) return out_of(DAT_RESOURCE_TEP);
     *handle = ia.create<Ep>(setup, srq).handle();
     return DAT_SUCCESS;

@@ -6,7 +6,6 @@
 #include <atomic>
 #include <optional>
 
-#include "dapl/address.h"
 #include "dapl/evd_locks.h"
 #include "dapl/pz.h"
 #include "dapl/queue.h"
@@ -22,13 +21,7 @@ struct EpSetup {
   Evd* receive_evd = nullptr;
   Evd* request_evd = nullptr;
   Evd* connection_evd = nullptr;
-  DAT_EP_ATTR attributes{};  // Settled.
-};
-
-// The far end of a connection.
-struct Remote {
-  sockaddr_in address{};
-  DAT_CONN_QUAL qualifier = 0;
+  DAT_EP_ATTR attributes{};  // After fit_attributes.
 };
 
 class Ep final : public Object, public LinkOwner {
@@ -72,11 +65,12 @@ class Ep final : public Object, public LinkOwner {
   // DAT_SUCCESS if the endpoint has what a connection needs.
   [[nodiscard]] DAT_RETURN check_ready() const noexcept;
   DAT_RETURN connect(const Remote& remote, DAT_TIMEOUT timeout, PrivateData data);
-  void accept(Request& request, const Remote& remote, DAT_CONN_QUAL local_qualifier, PrivateData reply);
+  void accept(ConnectionRequest& connection_request, const Remote& remote, DAT_CONN_QUAL local_qualifier,
+              PrivateData reply);
   DAT_RETURN disconnect(bool graceful) noexcept;
   DAT_RETURN reset() noexcept;
   // MVAPICH2 discards other events while it waits for an accept to complete. If a rejection was among them,
-  // it never resets that endpoint, yet accepts the peer's crossing request on it.
+  // it never resets that endpoint, yet accepts the peer's crossing connection request on it.
   [[nodiscard]] bool may_have_missed_rejection() const noexcept;
   void break_connection() noexcept;
   [[nodiscard]] const Remote& remote() const noexcept { return remote_; }
@@ -129,7 +123,7 @@ class Ep final : public Object, public LinkOwner {
   bool has_watermark_ = false;
 
   Remote remote_;
-  Address remote_address_;
+  Address remote_address_;  // The client's copy, which outlasts a reset.
   DAT_PORT_QUAL local_qualifier_ = 0;
   PrivateBuffer peer_data_;
   std::unique_ptr<Attempt> attempt_;

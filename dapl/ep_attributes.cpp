@@ -18,7 +18,7 @@ constexpr uint32_t largest_blind_depth = 65536;
 DAT_COUNT at_most(uint32_t wanted, uint32_t limit) { return static_cast<DAT_COUNT>(std::min(wanted, limit)); }
 
 // Zero stands for `usual`. Above `limit` the count is lowered, and above `refused_above` it is refused.
-bool settle(DAT_COUNT& count, uint32_t usual, uint32_t limit, uint32_t refused_above) {
+bool fit_count(DAT_COUNT& count, uint32_t usual, uint32_t limit, uint32_t refused_above) {
   const auto wanted = static_cast<uint32_t>(count);
   if (count < 0 || wanted > refused_above) return false;
   count = at_most(wanted == 0 ? usual : wanted, limit);
@@ -41,27 +41,27 @@ DAT_EP_ATTR default_attributes(const DeviceInfo& device) noexcept {
   return attributes;
 }
 
-DAT_RETURN settle_attributes(const DeviceInfo& device, DAT_EP_ATTR& attributes) noexcept {
+DAT_RETURN fit_attributes(const DeviceInfo& device, DAT_EP_ATTR& attributes) noexcept {
   if (is_datagram_service(attributes) ? !device.datagrams : attributes.service_type != DAT_SERVICE_TYPE_RC) {
     return error(DAT_MODEL_NOT_SUPPORTED);
   }
   const uint32_t deepest = std::max(device.max_queue_depth, largest_blind_depth);
   const bool acceptable =
-      settle(attributes.max_recv_dtos, default_depth, device.max_queue_depth, deepest) &&
-      settle(attributes.max_request_dtos, default_depth, device.max_queue_depth, deepest) &&
-      settle(attributes.max_recv_iov, default_segments, device.max_segments, device.max_segments) &&
-      settle(attributes.max_request_iov, default_segments, device.max_segments, device.max_segments) &&
-      settle(attributes.max_rdma_read_in, 0, device.max_reads_in, INT32_MAX) &&
-      settle(attributes.max_rdma_read_out, 0, device.max_reads_out, INT32_MAX);
+      fit_count(attributes.max_recv_dtos, default_depth, device.max_queue_depth, deepest) &&
+      fit_count(attributes.max_request_dtos, default_depth, device.max_queue_depth, deepest) &&
+      fit_count(attributes.max_recv_iov, default_segments, device.max_segments, device.max_segments) &&
+      fit_count(attributes.max_request_iov, default_segments, device.max_segments, device.max_segments) &&
+      fit_count(attributes.max_rdma_read_in, 0, device.max_reads_in, INT32_MAX) &&
+      fit_count(attributes.max_rdma_read_out, 0, device.max_reads_out, INT32_MAX);
   if (!acceptable) return bare(DAT_INVALID_PARAMETER);
 
   // Stock never reads the rest, so clients may leave it uninitialised.
-  const auto settle_optional = [&](DAT_COUNT& count, uint32_t limit) {
+  const auto fit_optional = [&](DAT_COUNT& count, uint32_t limit) {
     const auto usual = static_cast<uint32_t>(attributes.max_request_iov);
-    if (!settle(count, usual, limit, device.max_segments)) count = at_most(usual, limit);
+    if (!fit_count(count, usual, limit, device.max_segments)) count = at_most(usual, limit);
   };
-  settle_optional(attributes.max_rdma_read_iov, device.max_read_segments);
-  settle_optional(attributes.max_rdma_write_iov, device.max_segments);
+  fit_optional(attributes.max_rdma_read_iov, device.max_read_segments);
+  fit_optional(attributes.max_rdma_write_iov, device.max_segments);
   attributes.ep_transport_specific_count = attributes.ep_provider_specific_count = 0;
   attributes.ep_transport_specific = attributes.ep_provider_specific = nullptr;
   return DAT_SUCCESS;

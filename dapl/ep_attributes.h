@@ -14,7 +14,7 @@ inline constexpr uint32_t known_qos =
 DAT_EP_ATTR default_attributes(const DeviceInfo& device) noexcept;
 
 // Turns what a client asked for into what the endpoint gets, or refuses it.
-[[nodiscard]] DAT_RETURN settle_attributes(const DeviceInfo& device, DAT_EP_ATTR& attributes) noexcept;
+[[nodiscard]] DAT_RETURN fit_attributes(const DeviceInfo& device, DAT_EP_ATTR& attributes) noexcept;
 
 // Copies the fields that the mask names.
 void merge_attributes(const DAT_EP_ATTR& from, DAT_EP_PARAM_MASK mask, DAT_EP_ATTR& to) noexcept;

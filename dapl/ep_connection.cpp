@@ -104,9 +104,8 @@ void Ep::start_link(MakeLink make) {
 
 void Ep::dial() {
   const EvdLocks locks = lock_evds();
-  start_link([&](const LinkSpec& spec) {
-    return ia().device().connect(spec, remote_.address.sin_addr, remote_.qualifier, attempt_->data.view());
-  });
+  start_link(
+      [&](const LinkSpec& spec) { return ia().device().connect(spec, remote_, attempt_->data.view()); });
   set_state(DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
   local_qualifier_ = link_->local_port();
   if (attempt_->deadline != Clock::time_point::max()) timer_.start(attempt_->deadline - Clock::now());
@@ -150,13 +149,14 @@ DAT_RETURN Ep::connect(const Remote& remote, DAT_TIMEOUT timeout, PrivateData da
   return DAT_SUCCESS;
 }
 
-void Ep::accept(Request& request, const Remote& remote, DAT_CONN_QUAL local_qualifier, PrivateData reply) {
+void Ep::accept(ConnectionRequest& connection_request, const Remote& remote, DAT_CONN_QUAL local_qualifier,
+                PrivateData reply) {
   if (is_for_datagrams()) {
     Link& link = datagram_link();
-    return datagrams_->answer(link, request, remote, reply);
+    return datagrams_->answer(link, connection_request, remote, reply);
   }
   const EvdLocks locks = lock_evds();
-  start_link([&](const LinkSpec& spec) { return request.accept(spec, reply); });
+  start_link([&](const LinkSpec& spec) { return connection_request.accept(spec, reply); });
   set_state(DAT_EP_STATE_COMPLETION_PENDING);
   remote_ = remote;
   local_qualifier_ = local_qualifier;
@@ -329,7 +329,7 @@ DAT_RETURN connect_to(Ep& ep, const Remote& remote, int position, DAT_TIMEOUT ti
   PrivateData data;
   if (timeout == 0) return invalid_argument(position);
   if (const DAT_RETURN refusal =
-          read_private_data(size, bytes, ep.ia().info().max_request_data, position + 1, data)) {
+          read_private_data(size, bytes, ep.ia().info().max_connect_data, position + 1, data)) {
     return refusal;
   }
   if ((qos & ~known_qos) != 0) return error(DAT_MODEL_NOT_SUPPORTED);
@@ -343,7 +343,8 @@ DAT_RETURN api::ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT
                            DAT_CONNECT_FLAGS flags) {
   return control<Ep>(handle, [&](Ep& ep) -> DAT_RETURN {
     Remote remote{.address = {}, .qualifier = qualifier};
-    if (const DAT_RETURN refusal = read_address(address, 2, remote.address)) return refusal;
+    if (address == nullptr) return invalid_argument(2);
+    if (const DAT_RETURN refusal = ep.ia().device().parse_address(address, remote.address)) return refusal;
     const uint32_t wishes = flags;
     if ((wishes & ~uint32_t{DAT_CONNECT_MULTIPATH_FLAG | DAT_CONNECT_MULTIPATH_REQUIRED_FLAG}) != 0) {
       return invalid_argument(8);
@@ -367,10 +368,11 @@ DAT_RETURN api::ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR addre
                                   DAT_COUNT size, void* data) {
   return control<Ep>(handle, [&](Ep& ep) -> DAT_RETURN {
     Remote remote;
-    if (const DAT_RETURN refusal = read_address(address, 2, remote.address)) return refusal;
+    if (address == nullptr) return invalid_argument(2);
+    if (const DAT_RETURN refusal = ep.ia().device().parse_address(address, remote.address)) return refusal;
     if (ep.comm().domain == AF_UNSPEC) return invalid_state(DAT_INVALID_STATE_EP_NOTREADY);
     if (!is_supported(ep.comm())) return error(DAT_COMM_NOT_SUPPORTED);
-    remote.qualifier = ntohs(remote.address.sin_port);
+    remote.qualifier = ip_port(remote.address);
     return connect_to(ep, remote, 3, timeout, size, data, DAT_QOS_BEST_EFFORT);
   });
 }

@@ -38,7 +38,7 @@ Ia::Ia(const TransportModule& transport, AdapterSpec spec)
     : Object{*this, mutex(), type}, spec_{std::move(spec)}, reactor_{mutex()}, async_events_{reactor_} {
   remote_fence::enable();
   device_ = transport.open(*this, spec_);
-  address_.ipv4 = info().address;
+  address_ = info().address;
   attribute_text_ = provider_attributes(info());
   for (const auto& [name, value] : attribute_text_)
     named_attributes_.push_back({name.c_str(), value.c_str()});

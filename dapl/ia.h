@@ -6,7 +6,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "dapl/address.h"
 #include "dapl/agent_thread.h"
 #include "dapl/async_events.h"
 #include "dapl/bind.h"

@@ -77,7 +77,7 @@ void describe_provider(Ia& ia, DAT_PROVIDER_ATTR& out) {
   out.completion_flags_supported = static_cast<DAT_COMPLETION_FLAGS>(
       known_completion_flags & ~uint32_t{DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG});
   out.is_thread_safe = DAT_TRUE;
-  out.max_private_data_size = as_count(device.max_request_data);
+  out.max_private_data_size = as_count(device.max_connect_data);
   out.ep_creator = DAT_PSP_CREATES_EP_IFASKED;
   out.pz_support = DAT_PZ_UNIQUE;
   out.optimal_buffer_alignment = DAT_OPTIMAL_ALIGNMENT;

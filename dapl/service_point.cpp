@@ -53,16 +53,16 @@ Ep& ServicePoint::make_endpoint() {
   return ia().create<Ep>(EpSetup{.attributes = default_attributes(ia().info())}, nullptr);
 }
 
-bool ServicePoint::offer(std::unique_ptr<Request>& request) {
+bool ServicePoint::offer(std::unique_ptr<ConnectionRequest>& connection_request) {
   {
     const std::lock_guard guard{evd_->lock()};
     if (spent() || evd_->at_capacity()) return false;
   }
-  const bool for_datagrams = request->for_datagrams();
+  const bool for_datagrams = connection_request->for_datagrams();
   Cr& cr = ia().create<Cr>(qualifier_);
   try {
     const Offered offered = offer_endpoint();
-    cr.take(std::move(request), offered.ep, offered.made_by_provider);
+    cr.take(std::move(connection_request), offered.ep, offered.made_by_provider);
   } catch (const std::exception&) {
     ia().destroy(cr);
     throw;
@@ -74,18 +74,19 @@ bool ServicePoint::offer(std::unique_ptr<Request>& request) {
                                           .truncate_flag = DAT_FALSE};
   ia().counters().count(DCNT_IA_SP_CR);
   Event event = Event::of(DAT_CONNECTION_REQUEST_EVENT, arrival);
-  if (for_datagrams) mark_as_datagram_request(event);
+  if (for_datagrams) mark_as_for_datagrams(event);
   const std::lock_guard guard{evd_->lock()};
   evd_->push(event, true);
   return true;
 }
 
-void ServicePoint::requested(std::unique_ptr<Request> request) noexcept {
+void ServicePoint::arrived(std::unique_ptr<ConnectionRequest> connection_request) noexcept {
   ia().counters().count(DCNT_IA_CM_REQ_RX);
-  (void)guarded([&] { return offer(request) ? DAT_RETURN{DAT_SUCCESS} : error(DAT_QUEUE_FULL); });
-  if (!request) return;
+  (void)guarded([&] { return offer(connection_request) ? DAT_RETURN{DAT_SUCCESS} : error(DAT_QUEUE_FULL); });
+  if (!connection_request) return;
   ia().counters().count(DCNT_IA_CM_ERR_REJ_TX);
-  log(Level::warning, "qualifier %llu refused a request: %s", static_cast<unsigned long long>(qualifier_),
+  log(Level::warning, "qualifier %llu refused a connection request: %s",
+      static_cast<unsigned long long>(qualifier_),
       spent() ? "its reserved endpoint is taken" : "there is no room for it");
 }
 
@@ -111,7 +112,7 @@ class Psp final : public ServicePoint {
   DAT_PSP_FLAGS flags_;
 };
 
-// As in stock, it stays valid after its one request.
+// As in stock, it stays valid after its one connection request.
 class Rsp final : public ServicePoint {
  public:
   static constexpr DAT_HANDLE_TYPE type = DAT_HANDLE_TYPE_RSP;
@@ -145,12 +146,11 @@ class Csp final : public ServicePoint {
   static constexpr DAT_RETURN_SUBTYPE role = DAT_INVALID_HANDLE_CSP;
 
   // As with a socket, port 0 asks for any.
-  Csp(Ia& ia, Evd& evd, const DAT_COMM& comm, const sockaddr_in& address)
+  Csp(Ia& ia, Evd& evd, const DAT_COMM& comm, const Address& address)
       : ServicePoint{ia, type, evd,
-                     address.sin_port != 0 ? std::optional<DAT_CONN_QUAL>{ntohs(address.sin_port)}
-                                           : std::nullopt},
+                     ip_port(address) != 0 ? std::optional<DAT_CONN_QUAL>{ip_port(address)} : std::nullopt},
         comm_{comm},
-        address_{socket_address(address.sin_addr, static_cast<uint16_t>(qualifier()))} {}
+        address_{ip_address(ip_host(address), static_cast<uint16_t>(qualifier()))} {}
 
   [[nodiscard]] DAT_CSP_PARAM describe() noexcept {
     return {ia().handle(), &comm_, address_.pointer(), evd_.handle()};
@@ -162,7 +162,7 @@ class Csp final : public ServicePoint {
 };
 
 template <class Body>
-DAT_RETURN with_request_evd(DAT_IA_HANDLE ia_handle, DAT_EVD_HANDLE evd_handle, Body body) {
+DAT_RETURN with_cr_evd(DAT_IA_HANDLE ia_handle, DAT_EVD_HANDLE evd_handle, Body body) {
   return control<Ia>(ia_handle, [&](Ia& ia) -> DAT_RETURN {
     Evd* evd = ia.find<Evd>(evd_handle);
     if (evd == nullptr || !evd->takes(DAT_EVD_CR_FLAG)) return invalid_handle(DAT_INVALID_HANDLE_EVD_CR);
@@ -173,7 +173,7 @@ DAT_RETURN with_request_evd(DAT_IA_HANDLE ia_handle, DAT_EVD_HANDLE evd_handle, 
 // With `chosen`, any free qualifier will do, and is written there.
 DAT_RETURN create_psp(DAT_IA_HANDLE ia_handle, std::optional<DAT_CONN_QUAL> qualifier, DAT_CONN_QUAL* chosen,
                       DAT_EVD_HANDLE evd_handle, DAT_PSP_FLAGS flags, DAT_PSP_HANDLE* handle) {
-  return with_request_evd(ia_handle, evd_handle, [&](Ia& ia, Evd& evd) -> DAT_RETURN {
+  return with_cr_evd(ia_handle, evd_handle, [&](Ia& ia, Evd& evd) -> DAT_RETURN {
     if (!qualifier && chosen == nullptr) return invalid_argument(2);
     if (flags != DAT_PSP_CONSUMER_FLAG && flags != DAT_PSP_PROVIDER_FLAG) return invalid_argument(4);
     if (handle == nullptr) return invalid_argument(5);
@@ -200,7 +200,7 @@ DAT_RETURN api::psp_create_any(DAT_IA_HANDLE ia, DAT_CONN_QUAL* qualifier, DAT_E
 
 DAT_RETURN api::rsp_create(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE ep_handle,
                            DAT_EVD_HANDLE evd_handle, DAT_RSP_HANDLE* handle) {
-  return with_request_evd(ia_handle, evd_handle, [&](Ia& ia, Evd& evd) -> DAT_RETURN {
+  return with_cr_evd(ia_handle, evd_handle, [&](Ia& ia, Evd& evd) -> DAT_RETURN {
     Ep* ep = ia.find<Ep>(ep_handle);
     if (ep == nullptr && ep_handle != DAT_HANDLE_NULL) return invalid_handle(Ep::role);
     if (handle == nullptr) return invalid_argument(5);
@@ -212,10 +212,11 @@ DAT_RETURN api::rsp_create(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL qualifier, DAT
 
 DAT_RETURN api::csp_create(DAT_IA_HANDLE ia_handle, DAT_COMM* comm, DAT_IA_ADDRESS_PTR given_address,
                            DAT_EVD_HANDLE evd_handle, DAT_CSP_HANDLE* handle) {
-  return with_request_evd(ia_handle, evd_handle, [&](Ia& ia, Evd& evd) -> DAT_RETURN {
-    sockaddr_in address{};
+  return with_cr_evd(ia_handle, evd_handle, [&](Ia& ia, Evd& evd) -> DAT_RETURN {
+    Address address;
     if (comm == nullptr) return invalid_argument(2);
-    if (read_address(given_address, 3, address) != DAT_SUCCESS) return invalid_argument(3);
+    if (given_address == nullptr || parse_ip_address(given_address, address) != DAT_SUCCESS)
+      return invalid_argument(3);
     if (handle == nullptr) return invalid_argument(5);
     if (!is_supported(*comm)) return error(DAT_COMM_NOT_SUPPORTED);
     *handle = ia.create<Csp>(evd, *comm, address).handle();

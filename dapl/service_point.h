@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 
-#include "dapl/address.h"
 #include "dapl/evd.h"
 
 namespace dapple {
@@ -22,14 +21,14 @@ class ServicePoint : public Object, private ListenerOwner {
   ~ServicePoint() override;
 
   [[nodiscard]] DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
-  // Raises a connection request, and takes `request`, unless the backlog is full or this point is spent.
-  [[nodiscard]] bool offer(std::unique_ptr<Request>& request);
+  // Takes the connection request and raises its event, unless the backlog is full or this point is spent.
+  [[nodiscard]] bool offer(std::unique_ptr<ConnectionRequest>& connection_request);
 
  protected:
   // Without a qualifier it picks a free one. Throws a Failure.
   ServicePoint(Ia& ia, DAT_HANDLE_TYPE type, Evd& evd, std::optional<DAT_CONN_QUAL> qualifier);
 
-  // The endpoint that comes with a request, if any.
+  // The endpoint that comes with a connection request, if any.
   struct Offered {
     Ep* ep = nullptr;
     bool made_by_provider = false;
@@ -42,7 +41,7 @@ class ServicePoint : public Object, private ListenerOwner {
 
  private:
   void listen_on_any();
-  void requested(std::unique_ptr<Request> request) noexcept override;
+  void arrived(std::unique_ptr<ConnectionRequest> connection_request) noexcept override;
 
   DAT_CONN_QUAL qualifier_ = 0;
   std::unique_ptr<Listener> listener_;

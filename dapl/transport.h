@@ -11,28 +11,25 @@
 #pragma once
 
 #include <dat2/udat.h>
-#include <netinet/in.h>
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "base/acceptor.h"
 #include "base/interface.h"
 #include "base/lock.h"
 #include "base/reactor.h"
+#include "dapl/ip_address.h"
 #include "dapl/module.h"
+#include "dapl/private_data.h"
 #include "dapl/work.h"
 #include "dapl/work_queue.h"
 
 namespace dapple {
-
-using PrivateData = std::span<const std::byte>;
-inline constexpr size_t most_private_data = 256;
 
 // ---- Memory ----
 
@@ -189,17 +186,17 @@ class ExchangeOwner : public Interface {
   virtual void failed(Ending ending, PrivateData reason) noexcept = 0;
 };
 
-// A peer's request to connect. All calls are [adapter]. It outlives its listener, and destroying it
+// What a peer asks of a listener. All calls are [adapter]. It outlives its listener, and destroying it
 // unanswered refuses the peer.
-class Request : public Interface {
+class ConnectionRequest : public Interface {
  public:
-  [[nodiscard]] virtual sockaddr_in remote_address() const noexcept = 0;
+  [[nodiscard]] virtual Remote remote() const noexcept = 0;
   [[nodiscard]] virtual PrivateData private_data() const noexcept = 0;
-  // [all] If it throws, the request stays valid. A peer that has gone is reported through `ended`.
+  // [all] If it throws, this stays valid. A peer that has gone is reported through `ended`.
   virtual std::unique_ptr<Link> accept(const LinkSpec& spec, PrivateData reply) = 0;
   virtual void reject(PrivateData reason) noexcept = 0;
 
-  // Such a request is accepted with `answer` instead. If that throws, the request stays valid.
+  // If so, it is accepted with `answer` instead. If that throws, this stays valid.
   [[nodiscard]] virtual bool for_datagrams() const noexcept { return false; }
   virtual std::unique_ptr<Exchange> answer(Link& /*link*/, ExchangeOwner& /*owner*/, PrivateData /*reply*/) {
     return nullptr;
@@ -208,12 +205,18 @@ class Request : public Interface {
 
 class ListenerOwner : public Interface {
  public:
-  // [adapter] May destroy the request at once, but never the listener.
-  virtual void requested(std::unique_ptr<Request> request) noexcept = 0;
+  // [adapter] May destroy the connection request at once, but never the listener.
+  virtual void arrived(std::unique_ptr<ConnectionRequest> connection_request) noexcept = 0;
 };
 
 // Destruction stops listening.
 class Listener : public Interface {};
+
+// A listener that has a socket to itself.
+class SocketListener final : public Listener, Acceptor {
+ public:
+  using Acceptor::Acceptor;
+};
 
 // ---- The adapter ----
 
@@ -222,7 +225,7 @@ struct DeviceInfo {
   std::string vendor;
   uint32_t hardware_version = 0;
   uint64_t firmware_version = 0;
-  sockaddr_in address{};
+  Address address;
 
   uint32_t max_endpoints = 0;
   uint32_t max_evds = 0;
@@ -236,7 +239,7 @@ struct DeviceInfo {
   uint32_t max_message_size = 0;
   uint32_t max_reads_in = 0;
   uint32_t max_reads_out = 0;
-  uint32_t max_request_data = 0;  // Private data on connect, which is what clients are told.
+  uint32_t max_connect_data = 0;  // Private data on connect, which is what clients are told.
   uint32_t max_accept_data = 0;
   uint32_t max_reject_data = 0;
   uint32_t mtu = 0;
@@ -272,20 +275,24 @@ class Host : public Interface {
 class Device : public Interface {
  public:
   [[nodiscard]] virtual const DeviceInfo& info() const noexcept = 0;
+  // Reads a client's address, which is not null, or refuses it. Its size depends on its form.
+  [[nodiscard]] virtual DAT_RETURN parse_address(const DAT_SOCK_ADDR* given,
+                                                 Address& address) const noexcept {
+    return parse_ip_address(given, address);
+  }
   virtual std::unique_ptr<Zone> create_zone() = 0;
   // `lock` is the EVD's. `length` is a hint: links make whatever room their queues need.
   virtual std::unique_ptr<Source> create_source(Lock& lock, uint32_t length) = 0;
   // Null if the qualifier is in use.
   virtual std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) = 0;
   // [all] Does not wait, and needs no timer: the core halts the link when the client's timeout expires.
-  virtual std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
-                                        PrivateData request) = 0;
+  virtual std::unique_ptr<Link> connect(const LinkSpec& spec, const Remote& remote, PrivateData data) = 0;
 
   // Only with DeviceInfo::datagrams. [all] The link is ready at once, and takes Op::datagram requests.
   virtual std::unique_ptr<Link> create_datagram_link(const LinkSpec& /*spec*/) { return nullptr; }
   // The link outlives the exchange.
-  virtual std::unique_ptr<Exchange> resolve(Link& /*link*/, ExchangeOwner& /*owner*/, in_addr /*host*/,
-                                            DAT_CONN_QUAL /*qualifier*/, PrivateData /*request*/) {
+  virtual std::unique_ptr<Exchange> resolve(Link& /*link*/, ExchangeOwner& /*owner*/,
+                                            const Remote& /*remote*/, PrivateData /*data*/) {
     return nullptr;
   }
 };

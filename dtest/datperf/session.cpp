@@ -87,9 +87,9 @@ class Client {
       const auto count = static_cast<double>(batch.count);
       best_rate = std::max(best_rate, count / run(batch).seconds);
       // A run that lost its processor says little, so the best rate decides, and not the first run alone.
-      const bool settled =
+      const bool long_enough =
           count / best_rate >= wanted / 20 && (batch.count >= 64 || count / best_rate >= wanted);
-      if (settled || batch.count > most_iterations / 4) {
+      if (long_enough || batch.count > most_iterations / 4) {
         return std::clamp<uint64_t>(static_cast<uint64_t>(best_rate * wanted), 4, most_iterations);
       }
     }

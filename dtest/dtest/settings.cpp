@@ -21,7 +21,7 @@ constexpr const char* usage =
     "Give both sides the same -w, -W, -D, -u, -a, -i, -b and -B.\n";
 
 // Checks the combination and fills in the defaults that depend on it.
-void settle(Settings& settings) {
+void check_and_complete(Settings& settings) {
   if (settings.loopback && !settings.server.empty()) throw UsageError{"--loopback and -h exclude each other"};
   const bool ping_pong = settings.test == Test::write_ping_pong;
   if (settings.all_sizes && !ping_pong) throw UsageError{"-a and -i need -W or -D"};
@@ -106,7 +106,7 @@ std::optional<Settings> parse_settings(int argc, char** argv) {
     return std::nullopt;
   }
   if (!operands->empty()) throw UsageError{"unexpected argument '" + operands->front() + "'"};
-  settle(settings);
+  check_and_complete(settings);
   return settings;
 }
 

@@ -18,7 +18,7 @@ DeviceInfo describe(const InterfaceAddress& interface, std::string vendor) {
   DeviceInfo info;
   info.name = interface.name;
   info.vendor = std::move(vendor);
-  info.address = socket_address(interface.address);
+  info.address = ip_address(interface.address);
 
   info.max_endpoints = info.max_evds = info.max_zones = info.max_shared_queues = 1U << 20;
   info.max_evd_length = 1U << 22;
@@ -28,7 +28,7 @@ DeviceInfo describe(const InterfaceAddress& interface, std::string vendor) {
   info.max_segments = info.max_read_segments = most_segments;
   info.max_message_size = most_transfer;
   info.max_reads_in = info.max_reads_out = most_unanswered;
-  info.max_request_data = info.max_accept_data = info.max_reject_data = most_greeting_data;
+  info.max_connect_data = info.max_accept_data = info.max_reject_data = most_greeting_data;
   info.mtu = most_inline;
   info.one_link_windows = info.invalidation = info.atomics = info.immediate_data = info.zero_based = true;
   return info;
@@ -41,7 +41,7 @@ class NetDevice final : public Device {
         medium_{std::move(medium)},
         engine_{reactor, *medium_},
         services_{
-            {reactor, info_.address.sin_addr, medium_->name(), silence_limit(), random_value<uint64_t>()},
+            {reactor, ip_host(info_.address), medium_->name(), silence_limit(), random_value<uint64_t>()},
             *medium_,
             engine_},
         listeners_{services_} {}
@@ -58,10 +58,9 @@ class NetDevice final : public Device {
     return listeners_.listen(qualifier, owner);
   }
 
-  std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
-                                PrivateData request) override {
+  std::unique_ptr<Link> connect(const LinkSpec& spec, const Remote& remote, PrivateData data) override {
     auto link = std::make_unique<NetLink>(services_, spec);
-    link->connect(host, qualifier, request);
+    link->connect(remote, data);
     return link;
   }
 

@@ -59,7 +59,8 @@ Heard judge_greeting(Bytes so_far, std::string_view medium_name) noexcept {
     log(Level::warning, "the peer's greeting is malformed");
     return Heard::nonsense;
   }
-  if (!std::ranges::equal(greeting.medium.view(), Greeting{Verdict::request, medium_name}.medium.view())) {
+  if (!std::ranges::equal(greeting.medium.view(),
+                          Greeting{Verdict::connection_request, medium_name}.medium.view())) {
     log(Level::error, "the peer's adapter is %.*s, and this one is %.*s", int{greeting.medium.length},
         reinterpret_cast<const char*>(greeting.medium.bytes.data()), static_cast<int>(medium_name.size()),
         medium_name.data());

@@ -1,4 +1,4 @@
-// The first message in each direction of a TCP connection: a request, and its answer.
+// The first message in each direction of a TCP connection: a connection request, and its answer.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 
 namespace dapple::net {
 
-enum class Verdict : uint8_t { request, accepted, rejected, refused, no_listener };
+enum class Verdict : uint8_t { connection_request, accepted, rejected, refused, no_listener };
 
 template <size_t Capacity>
 struct ShortBytes {
@@ -36,7 +36,7 @@ struct Greeting {
 
   uint32_t magic = our_magic;
   uint16_t version = wire_version;
-  Verdict verdict = Verdict::request;
+  Verdict verdict = Verdict::connection_request;
   uint8_t unused = 0;
   uint64_t qualifier = 0;
   uint64_t identity = 0;         // Of the sender's adapter. See Neighbours.

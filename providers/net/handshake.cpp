@@ -44,9 +44,10 @@ Heard GreetingReader::read(int socket, std::string_view medium_name) noexcept {
 
 // ---- Connecting ----
 
-Call::Call(const Station& station, in_addr host, const Greeting& request, std::function<void()> finished)
+Call::Call(const Station& station, in_addr host, const Greeting& connection_request,
+           std::function<void()> finished)
     : station_{station},
-      request_{request},
+      connection_request_{connection_request},
       may_try_own_address_{is_loopback(host) && !is_loopback(station.address)},
       finished_{station.reactor, std::move(finished)} {
   dial(host);
@@ -56,7 +57,8 @@ void Call::dial(in_addr host) {
   watch_.reset();
   socket_ = tcp::bound_to(station_.address);
   tcp::prepare(socket(), station_.silence_limit);
-  const int error = tcp::start_connecting(socket(), socket_address(host, port_for(request_.qualifier)));
+  const int error =
+      tcp::start_connecting(socket(), socket_address(host, port_for(connection_request_.qualifier)));
   if (error == EADDRNOTAVAIL || error == ENOBUFS || error == ENOMEM) {
     throw_exhausted("connect", error, DAT_RESOURCE_TEP);
   }
@@ -67,7 +69,7 @@ void Call::dial(in_addr host) {
 void Call::proceed() noexcept {
   if (!has_asked_) {
     // This also reports why the connection could not be made.
-    if (const int error = say(socket(), request_)) return fail(error);
+    if (const int error = say(socket(), connection_request_)) return fail(error);
     has_asked_ = true;
     return watch_->set_events(EPOLLIN);
   }
@@ -75,7 +77,8 @@ void Call::proceed() noexcept {
   if (heard == Heard::part) return;
   if (reader_.error != 0) return fail(reader_.error);
   // With nobody listening, the kernel may connect a socket to itself.
-  if (heard == Heard::whole && answer().verdict == Verdict::request) return finish(Ending::no_listener);
+  if (heard == Heard::whole && answer().verdict == Verdict::connection_request)
+    return finish(Ending::no_listener);
   finish(heard == Heard::whole ? failure_for(answer().verdict) : Ending::refused);
 }
 
@@ -103,9 +106,10 @@ void Call::finish(std::optional<Ending> failure) noexcept {
 Caller::Caller(const Station& station, Fd socket, const sockaddr_in& address) noexcept
     : station_{station}, socket_{std::move(socket)}, address_{address} {}
 
-Heard Caller::hear_request() noexcept {
+Heard Caller::hear_connection_request() noexcept {
   const Heard heard = reader_.read(socket(), station_.medium_name);
-  return heard == Heard::whole && request().verdict != Verdict::request ? Heard::nonsense : heard;
+  const bool is_an_answer = heard == Heard::whole && reader_.greeting.verdict != Verdict::connection_request;
+  return is_an_answer ? Heard::nonsense : heard;
 }
 
 Fd Caller::accept(const Greeting& answer) noexcept {

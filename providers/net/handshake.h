@@ -38,7 +38,8 @@ class GreetingReader {
 class Call {
  public:
   // Calls `finished` once, later. Throws a Failure.
-  Call(const Station& station, in_addr host, const Greeting& request, std::function<void()> finished);
+  Call(const Station& station, in_addr host, const Greeting& connection_request,
+       std::function<void()> finished);
 
   [[nodiscard]] int socket() const noexcept { return socket_.get(); }
 
@@ -56,7 +57,7 @@ class Call {
   void finish(std::optional<Ending> failure) noexcept;
 
   const Station& station_;
-  Greeting request_;
+  Greeting connection_request_;
   GreetingReader reader_;
   bool has_asked_ = false;
   bool may_try_own_address_;
@@ -75,10 +76,10 @@ class Caller {
   ~Caller() { turn_down(Verdict::refused); }
 
   // To be repeated, whenever the socket is readable, for as long as only a part has come.
-  [[nodiscard]] Heard hear_request() noexcept;
+  [[nodiscard]] Heard hear_connection_request() noexcept;
   [[nodiscard]] int socket() const noexcept { return socket_.get(); }
   [[nodiscard]] const sockaddr_in& address() const noexcept { return address_; }
-  [[nodiscard]] const Greeting& request() const noexcept { return reader_.greeting; }
+  [[nodiscard]] const Greeting& connection_request() const noexcept { return reader_.greeting; }
 
   // A peer that has gone shows when the socket is read.
   [[nodiscard]] Fd accept(const Greeting& answer) noexcept;

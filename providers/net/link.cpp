@@ -70,10 +70,10 @@ Greeting NetLink::introduction(Verdict verdict, PrivateData data) const noexcept
   return greeting;
 }
 
-void NetLink::connect(in_addr host, DAT_CONN_QUAL qualifier, PrivateData request) {
-  Greeting greeting = introduction(Verdict::request, request);
-  greeting.qualifier = qualifier;
-  call_ = std::make_unique<Call>(station_, host, greeting, [this] { answered(); });
+void NetLink::connect(const Remote& remote, PrivateData data) {
+  Greeting greeting = introduction(Verdict::connection_request, data);
+  greeting.qualifier = remote.qualifier;
+  call_ = std::make_unique<Call>(station_, ip_host(remote.address), greeting, [this] { answered(); });
   local_port_ = tcp::local_port(call_->socket());
 }
 
@@ -88,7 +88,7 @@ void NetLink::accept(Caller& caller, PrivateData reply) noexcept {
   const Engine::Guard guard{engine_};
   socket_ = caller.accept(introduction(Verdict::accepted, reply));
   session_.greet();
-  start_carrying(caller.request());
+  start_carrying(caller.connection_request());
 }
 
 void NetLink::start_carrying(const Greeting& peer) noexcept {

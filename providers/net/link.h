@@ -28,7 +28,7 @@ class NetLink final : public Link,
   ~NetLink() override;
 
   // One of these follows construction.
-  void connect(in_addr host, DAT_CONN_QUAL qualifier, PrivateData request);
+  void connect(const Remote& remote, PrivateData data);
   void accept(Caller& caller, PrivateData reply) noexcept;
 
   void start_request(const Work& work) noexcept override;

@@ -40,11 +40,9 @@ msghdr message_of(std::span<const iovec> pieces) noexcept {
 
 }  // namespace
 
-Fd listen(const sockaddr_in& address, std::chrono::seconds silence_limit) {
+Fd listen(const sockaddr_in& address) {
   Fd port = make_socket(DAT_RESOURCE_DEVICE);
   set_option(port.get(), SOL_SOCKET, SO_REUSEADDR, 1);
-  // A caller that says nothing then costs no descriptor for that long.
-  set_option(port.get(), IPPROTO_TCP, TCP_DEFER_ACCEPT, static_cast<int>(silence_limit.count()));
   if (bind_to(port.get(), address) && ::listen(port.get(), INT_MAX) == 0) return port;
   if (errno == EADDRINUSE || errno == EACCES) return {};
   throw_exhausted("listen", errno, DAT_RESOURCE_DEVICE);

@@ -13,7 +13,7 @@
 namespace dapple::net::tcp {
 
 // These two throw a Failure. The first gives no descriptor if the port is taken or forbidden.
-[[nodiscard]] Fd listen(const sockaddr_in& address, std::chrono::seconds silence_limit);
+[[nodiscard]] Fd listen(const sockaddr_in& address);
 // A socket to connect from.
 [[nodiscard]] Fd bound_to(in_addr host);
 

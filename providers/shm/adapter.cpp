@@ -66,7 +66,7 @@ DeviceInfo describe(bool direct) {
   constexpr uint32_t reads = 128;
   return {.name = "shm",
           .vendor = "Dapple",
-          .address = socket_address(reported_address()),
+          .address = ip_address(reported_address()),
           .max_endpoints = 1U << 20,
           .max_evds = board_count,
           .max_evd_length = 1U << 22,
@@ -79,7 +79,7 @@ DeviceInfo describe(bool direct) {
           .max_message_size = 1U << 31,
           .max_reads_in = reads,
           .max_reads_out = reads,
-          .max_request_data = most_private_data,
+          .max_connect_data = most_private_data,
           .max_accept_data = most_private_data,
           .max_reject_data = most_private_data,
           .mtu = 4096,
@@ -166,21 +166,21 @@ std::unique_ptr<Listener> Adapter::listen(DAT_CONN_QUAL qualifier, ListenerOwner
 bool Adapter::is_this_host(in_addr host) {
   const uint32_t address = ntohl(host.s_addr);
   if (address == INADDR_ANY || address >> 24 == IN_LOOPBACKNET ||
-      host.s_addr == info_.address.sin_addr.s_addr) {
+      host.s_addr == ip_host(info_.address).s_addr) {
     return true;
   }
   return std::ranges::any_of(interface_addresses(),
                              [&](const InterfaceAddress& own) { return own.address.s_addr == host.s_addr; });
 }
 
-std::unique_ptr<Link> Adapter::connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
-                                       PrivateData request) {
+std::unique_ptr<Link> Adapter::connect(const LinkSpec& spec, const Remote& remote, PrivateData data) {
+  const in_addr host = ip_host(remote.address);
   const bool reachable = is_this_host(host);
   Fd file = create_memory_file("dapple-connection", sizeof(ConnectionSegment));
   auto link = std::make_unique<ShmLink>(*this, spec,
                                         std::make_shared<Mapping>(file, sizeof(ConnectionSegment)), true);
   if (reachable) {
-    link->dial(std::move(file), qualifier, request);
+    link->dial(std::move(file), remote.qualifier, data);
   } else {
     log(Level::error, "%s is not this host, and shared memory reaches no other", to_text(host).c_str());
     spec.owner.ended(Ending::unreachable);

@@ -39,8 +39,7 @@ class Adapter final : public Device {
   std::unique_ptr<Zone> create_zone() override;
   std::unique_ptr<Source> create_source(Lock& lock, uint32_t length) override;
   std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) override;
-  std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
-                                PrivateData request) override;
+  std::unique_ptr<Link> connect(const LinkSpec& spec, const Remote& remote, PrivateData data) override;
 
   [[nodiscard]] Reactor& reactor() const noexcept { return reactor_; }
   [[nodiscard]] AdapterSegment& segment() const noexcept { return mapping_.as<AdapterSegment>(); }

@@ -1,4 +1,4 @@
-// What passes over a connection's socket: the handshake, doorbells and requests for mappable memory.
+// What passes over a connection's socket: the handshake, doorbells and queries about mappable memory.
 #pragma once
 
 #include <dat2/udat.h>
@@ -43,14 +43,14 @@ struct Greeting {
 
 struct Message {
   enum class Type : uint16_t {
-    request = 1,  // With the adapter's segment and the connection's.
-    accept,       // With the adapter's segment.
+    connection_request = 1,  // With the adapter's segment and the connection's.
+    accept,                  // With the adapter's segment.
     reject,
     ready,
     other_version,  // Every version keeps this value, and the three fields before the greeting.
     doorbell,
-    map_request,  // For the block that holds `key`.
-    map_reply,    // With the block's file, unless it has been freed.
+    map_query,  // For the block that holds `key`.
+    map_reply,  // With the block's file, unless it has been freed.
   };
   static constexpr uint32_t dapple = 0x4C504144;
 

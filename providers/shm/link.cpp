@@ -44,15 +44,15 @@ Message ShmLink::greet(Type type, PrivateData data) const noexcept {
                                .inbound = inbound_.bell_address(),
                                .outbound = outbound_.bell_address(),
                                .shares_receives = shares_receives_ ? 1U : 0U,
-                               .host = adapter_.info().address.sin_addr}};
+                               .host = ip_host(adapter_.info().address)}};
   message.set_data(data);
   return message;
 }
 
-void ShmLink::dial(Fd segment_file, DAT_CONN_QUAL qualifier, PrivateData request) {
+void ShmLink::dial(Fd segment_file, DAT_CONN_QUAL qualifier, PrivateData data) {
   socket_ = create_socket();
   dialling_ = std::make_unique<Dialling>(
-      Dialling{std::move(segment_file), qualifier, greet(Type::request, request), false});
+      Dialling{std::move(segment_file), qualifier, greet(Type::connection_request, data), false});
   continue_dialling();
 }
 
@@ -70,12 +70,13 @@ void ShmLink::continue_dialling() {
     }
   }
   if (failure == 0) {
-    failure = send_message(socket_, dialling_->request,
+    failure = send_message(socket_, dialling_->connection_request,
                            {adapter_.segment_file().get(), dialling_->segment_file.get()});
   }
   // The listener's backlog is full, or too many descriptors are in flight. Both pass as it catches up.
   if (failure == EAGAIN || failure == ETOOMANYREFS) return redial_.start(std::chrono::milliseconds{2});
-  if (failure == EPIPE || failure == ECONNRESET) return end(Ending::refused);
+  // The listener has gone, or has dropped us to make room before we could speak. A new attempt tells which.
+  if (failure == EPIPE || failure == ECONNRESET) return end(Ending::no_listener);
   if (failure != 0) throw_exhausted("connecting over shared memory", failure);
   dialling_.reset();
   phase_ = Phase::awaiting_answer;
@@ -151,7 +152,7 @@ void ShmLink::handle(const Received& received) {
   }
   if (phase_ != Phase::connected) return end(Ending::broken);
   if (type == Type::doorbell) return answer_doorbell();
-  if (type == Type::map_request) return share_block(received.message);
+  if (type == Type::map_query) return share_block(received.message);
   if (type != Type::map_reply) return end(Ending::broken);
   const std::lock_guard guard{outbound_.source().lock()};
   outbound_.blocks().add(received.message, received.files[0]);
@@ -167,14 +168,13 @@ void ShmLink::answer_doorbell() noexcept {
   }
 }
 
-void ShmLink::share_block(const Message& request) noexcept {
-  const KeyEntry& entry = entry_for(adapter_.segment(), request.key);
+void ShmLink::share_block(const Message& query) noexcept {
+  const KeyEntry& entry = entry_for(adapter_.segment(), query.key);
   AllocationFile block;
-  if (entry.key.load() == request.key && entry.zone.load() == scope_.zone) {
-    block = share_allocation({request.allocation, entry.allocation_start.load()});
+  if (entry.key.load() == query.key && entry.zone.load() == scope_.zone) {
+    block = share_allocation({query.allocation, entry.allocation_start.load()});
   }
-  const Message reply{
-      .type = Type::map_reply, .allocation = request.allocation, .allocation_size = block.size};
+  const Message reply{.type = Type::map_reply, .allocation = query.allocation, .allocation_size = block.size};
   if (!block.file || send_message(socket_, reply, {block.file.get()}) != 0) send_message(socket_, reply);
 }
 

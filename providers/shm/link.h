@@ -21,7 +21,7 @@ class ShmLink final : public Link, public OwnsItsLines {
   ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping> segment, bool active);
   ~ShmLink() override;
 
-  void dial(Fd segment_file, DAT_CONN_QUAL qualifier, PrivateData request);
+  void dial(Fd segment_file, DAT_CONN_QUAL qualifier, PrivateData data);
   // Takes the socket only if it succeeds.
   void answer(Fd& socket, std::shared_ptr<Peer> peer, const Greeting& greeting, PrivateData reply);
 
@@ -40,11 +40,11 @@ class ShmLink final : public Link, public OwnsItsLines {
  private:
   enum class Phase { dialling, awaiting_answer, awaiting_ready, connected, over };
 
-  // A request that the listener has had no room for yet.
+  // A connection request that the listener has had no room for yet.
   struct Dialling {
     Fd segment_file;
     DAT_CONN_QUAL qualifier;
-    Message request;
+    Message connection_request;
     bool socket_connected;
   };
 
@@ -55,7 +55,7 @@ class ShmLink final : public Link, public OwnsItsLines {
   void handle(const Received& received);
   void handle_answer(const Received& received);
   void answer_doorbell() noexcept;
-  void share_block(const Message& request) noexcept;
+  void share_block(const Message& query) noexcept;
   void expose_to(std::shared_ptr<Peer> peer) noexcept;
   void end(Ending ending, PrivateData reason = {}) noexcept;
 

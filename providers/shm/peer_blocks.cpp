@@ -6,8 +6,7 @@ bool PeerBlocks::select(uint64_t id, uint32_t key) noexcept {
   const auto found = blocks_.find(id);
   if (found == blocks_.end()) {
     if (!asking_) {
-      asking_ =
-          send_message(socket_, {.type = Message::Type::map_request, .allocation = id, .key = key}) == 0;
+      asking_ = send_message(socket_, {.type = Message::Type::map_query, .allocation = id, .key = key}) == 0;
     }
     return false;
   }

@@ -58,14 +58,13 @@ class CmaDevice final : public VerbsDevice, Handler {
         anchor_{std::move(anchor)},
         watch_{reactor(), anchor_.channel()->fd, EPOLLIN, [this](uint32_t) { take_events(); }} {
     describe_manager("CMA", anchor_.gid());
-    description().max_request_data = cma::most_request_data;
+    description().max_connect_data = cma::most_connect_data;
     description().max_accept_data = cma::most_accept_data;
     description().max_reject_data = cma::most_reject_data;
   }
 
   std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) override;
-  std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
-                                PrivateData request) override;
+  std::unique_ptr<Link> connect(const LinkSpec& spec, const Remote& remote, PrivateData data) override;
 
   Owned<rdma_cm_id> new_id(Handler* handler) const { return anchor_.new_id(handler); }
   [[nodiscard]] bool bind(rdma_cm_id* id, uint16_t port) const noexcept { return anchor_.bind(id, port); }
@@ -84,7 +83,7 @@ class CmaDevice final : public VerbsDevice, Handler {
   void handle(const Event& event) override { lingering_.erase(event.id); }
 
   void take_events() {
-    // Bounded, so that a storm of requests does not keep the adapter's mutex from the consumer.
+    // Bounded, so that a storm of connection requests does not keep the adapter's mutex from the consumer.
     for (int left = 32; left != 0; --left) {
       rdma_cm_event* original = nullptr;
       if (rdma_get_cm_event(anchor_.channel(), &original) != 0) return;
@@ -92,7 +91,7 @@ class CmaDevice final : public VerbsDevice, Handler {
       rdma_ack_cm_event(original);
       log(Level::debug, "%s, status %d", rdma_event_str(event.type), event.status);
       if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) lose_device();
-      // A request's identifier starts with its listener's context.
+      // A connection request's identifier starts with its listener's context.
       if (event.id->context != nullptr) static_cast<Handler*>(event.id->context)->handle(event);
     }
   }
@@ -112,11 +111,11 @@ class CmaLink final : public QueuePair, Handler {
     modify(attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
   }
 
-  void connect(in_addr host, DAT_CONN_QUAL qualifier, PrivateData request) {
+  void connect(const Remote& remote, PrivateData data) {
     id_ = device_.new_id(this);
-    request_size_ = static_cast<uint8_t>(std::min(request.size(), request_.size()));
-    std::copy_n(request.begin(), request_size_, request_.begin());
-    remote_ = socket_address(host, cma::port_of(qualifier));
+    connect_data_size_ = static_cast<uint8_t>(std::min(data.size(), connect_data_.size()));
+    std::copy_n(data.begin(), connect_data_size_, connect_data_.begin());
+    remote_ = socket_address(device_.reachable(remote.address), cma::port_of(remote.qualifier));
     retries_ = port().tuning.address_resolution.retries;
     if (uint8_t type = port().tuning.type_of_service;
         type != 0 &&
@@ -128,13 +127,13 @@ class CmaLink final : public QueuePair, Handler {
   }
 
   // Takes the identifier unless it throws.
-  void accept(Owned<rdma_cm_id>& id, const Event& request, PrivateData reply) {
+  void accept(Owned<rdma_cm_id>& id, const Event& event, PrivateData reply) {
     // As stock does: what the peer asked for, as far as the device allows.
     rdma_conn_param answer = parameters(reply);
     answer.responder_resources =
-        static_cast<uint8_t>(std::min<int>(request.reads_in, port().limits.max_qp_rd_atom));
+        static_cast<uint8_t>(std::min<int>(event.reads_in, port().limits.max_qp_rd_atom));
     answer.initiator_depth =
-        static_cast<uint8_t>(std::min<int>(request.reads_out, port().limits.max_qp_init_rd_atom));
+        static_cast<uint8_t>(std::min<int>(event.reads_out, port().limits.max_qp_init_rd_atom));
     const bool alive = get_ready(id.get(), &answer) && rdma_accept(id.get(), &answer) == 0;
     const int cause = errno;
     id_ = std::move(id);
@@ -175,7 +174,7 @@ class CmaLink final : public QueuePair, Handler {
         if (!again) return give_up("resolving the route", Ending::unreachable, -event.status);
         --retries_;
         return resolve_route();
-      case RDMA_CM_EVENT_ROUTE_RESOLVED: return send_request();
+      case RDMA_CM_EVENT_ROUTE_RESOLVED: return send_connection_request();
       case RDMA_CM_EVENT_CONNECT_RESPONSE:
         if (!get_ready(id_.get(), nullptr) || rdma_establish(id_.get()) != 0) {
           return give_up("rdma_establish", Ending::refused);
@@ -216,9 +215,9 @@ class CmaLink final : public QueuePair, Handler {
     }
   }
 
-  void send_request() {
-    rdma_conn_param request = parameters(std::span{request_}.first(request_size_));
-    if (!enter(id_.get(), IBV_QPS_INIT, nullptr) || rdma_connect(id_.get(), &request) != 0) {
+  void send_connection_request() {
+    rdma_conn_param offer = parameters(std::span{connect_data_}.first(connect_data_size_));
+    if (!enter(id_.get(), IBV_QPS_INIT, nullptr) || rdma_connect(id_.get(), &offer) != 0) {
       give_up("rdma_connect", Ending::unreachable);
     }
   }
@@ -274,25 +273,25 @@ class CmaLink final : public QueuePair, Handler {
   CmaDevice& device_;
   Owned<rdma_cm_id> id_;
   sockaddr_in remote_{};
-  std::array<std::byte, cma::most_request_data> request_{};
-  uint8_t request_size_ = 0;
+  std::array<std::byte, cma::most_connect_data> connect_data_{};
+  uint8_t connect_data_size_ = 0;
   unsigned retries_ = 0;
   bool passive_ = false;
   bool connected_ = false;
   bool peer_disconnected_ = false;
 };
 
-class CmaRequest final : public Request, Handler {
+class CmaConnectionRequest final : public ConnectionRequest, Handler {
  public:
-  CmaRequest(CmaDevice& device, Owned<rdma_cm_id> id, const Event& event)
+  CmaConnectionRequest(CmaDevice& device, Owned<rdma_cm_id> id, const Event& event)
       : device_{device}, id_{std::move(id)}, event_{event} {
     id_->context = static_cast<Handler*>(this);
     std::memcpy(&remote_, rdma_get_peer_addr(id_.get()), sizeof remote_);
   }
 
-  [[nodiscard]] sockaddr_in remote_address() const noexcept override { return remote_; }
+  [[nodiscard]] Remote remote() const noexcept override { return ip_remote(remote_); }
   [[nodiscard]] PrivateData private_data() const noexcept override {
-    return event_.data(cma::most_request_data);
+    return event_.data(cma::most_connect_data);
   }
 
   std::unique_ptr<Link> accept(const LinkSpec& spec, PrivateData reply) override {
@@ -346,7 +345,7 @@ class CmaListener final : public Listener, Handler {
   void handle(const Event& event) override {
     if (event.type != RDMA_CM_EVENT_CONNECT_REQUEST) return;
     Owned<rdma_cm_id> id{event.id};
-    owner_.requested(std::make_unique<CmaRequest>(device_, std::move(id), event));
+    owner_.arrived(std::make_unique<CmaConnectionRequest>(device_, std::move(id), event));
   }
 
   CmaDevice& device_;
@@ -360,10 +359,9 @@ std::unique_ptr<Listener> CmaDevice::listen(DAT_CONN_QUAL qualifier, ListenerOwn
   return listener;
 }
 
-std::unique_ptr<Link> CmaDevice::connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
-                                         PrivateData request) {
+std::unique_ptr<Link> CmaDevice::connect(const LinkSpec& spec, const Remote& remote, PrivateData data) {
   auto link = std::make_unique<CmaLink>(*this, spec);
-  link->connect(reachable(host), qualifier, request);
+  link->connect(remote, data);
   return link;
 }
 

@@ -7,7 +7,7 @@
 
 namespace dapple::verbs::cma {
 
-inline constexpr uint32_t most_request_data = 56;
+inline constexpr uint32_t most_connect_data = 56;
 inline constexpr uint32_t most_accept_data = 160;
 inline constexpr uint32_t most_reject_data = 144;
 

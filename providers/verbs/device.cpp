@@ -41,7 +41,7 @@ DeviceInfo describe(const Port& port, in_addr address) {
   char* rest = nullptr;
   info.firmware_version = std::strtoull(limits.fw_ver, &rest, 10) << 32;
   if (*rest == '.') info.firmware_version |= static_cast<uint32_t>(std::strtoul(rest + 1, nullptr, 10));
-  info.address = socket_address(address);
+  info.address = ip_address(address);
 
   info.max_endpoints = count(limits.max_qp);
   info.max_evds = count(limits.max_cq);
@@ -109,7 +109,8 @@ std::unique_ptr<Source> VerbsDevice::create_source(Lock& lock, uint32_t length) 
   return std::make_unique<CompletionSource>(port_, reactor(), lock, length);
 }
 
-in_addr VerbsDevice::reachable(in_addr host) const noexcept {
+in_addr VerbsDevice::reachable(const Address& peer) const noexcept {
+  const in_addr host = ip_host(peer);
   return ntohl(host.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ? address() : host;
 }
 

@@ -20,9 +20,9 @@ class VerbsDevice : public Device {
 
   [[nodiscard]] const Port& port() const noexcept { return port_; }
   [[nodiscard]] Reactor& reactor() const noexcept { return host_.reactor(); }
-  [[nodiscard]] in_addr address() const noexcept { return info_.address.sin_addr; }
+  [[nodiscard]] in_addr address() const noexcept { return ip_host(info_.address); }
   // To a client, a loopback address means this host, which an adapter knows by its own address.
-  [[nodiscard]] in_addr reachable(in_addr host) const noexcept;
+  [[nodiscard]] in_addr reachable(const Address& peer) const noexcept;
 
  protected:
   VerbsDevice(Host& host, const AdapterSpec& spec, Port port, in_addr address);

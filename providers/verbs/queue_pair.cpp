@@ -169,7 +169,7 @@ void QueuePair::halt() noexcept {
   unlink();
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_ERR;
-  if (ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) == 0) settle();
+  if (ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) == 0) await_flush();
   hang_up();
 
   // Some drivers discard a queue pair's completions along with it, and others leave them in the CQ.
@@ -182,7 +182,7 @@ void QueuePair::halt() noexcept {
 }
 
 // Waits until the device has said how far it got.
-void QueuePair::settle() noexcept {
+void QueuePair::await_flush() noexcept {
   RequestSide& side = request_;
   // The first request to be flushed, or else the marker, shows that those before it succeeded.
   if (!side.stopped && side.signalled != side.issued) post_marker();

@@ -125,7 +125,7 @@ class QueuePair : public Link, public StalledHook {
 
   [[nodiscard]] DAT_DTO_COMPLETION_STATUS diagnose(ibv_wc_status status, bool receive) const noexcept;
   void failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept;
-  void settle() noexcept;
+  void await_flush() noexcept;
 
   RequestSide request_;
   ReceiveSide receive_;

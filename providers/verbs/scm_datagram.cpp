@@ -48,16 +48,17 @@ class ScmExchange final : public Exchange, Session::Party {
         owner_{owner},
         late_loss_{device.reactor(), [this] { on_loss(Ending::closed); }} {}
 
-  void ask(in_addr host, DAT_CONN_QUAL qualifier, PrivateData request) {
-    session_ = device_.call(*this, host, qualifier, introduction(request));
+  void ask(const Remote& remote, PrivateData data) {
+    session_ = device_.call(*this, remote, introduction(data));
   }
 
-  void answer(std::unique_ptr<Session> session, const Message& request, PrivateData reply) noexcept {
+  void answer(std::unique_ptr<Session> session, const Message& connection_request,
+              PrivateData reply) noexcept {
     session_ = std::move(session);
     session_->hand_to(*this);
-    peer_ = request;
+    peer_ = connection_request;
     if (!session_->is_open()) return late_loss_.schedule();
-    device_.reply(*session_, introduction(reply), request);
+    device_.reply(*session_, introduction(reply), connection_request);
   }
 
  private:
@@ -108,18 +109,18 @@ std::unique_ptr<Link> ScmDevice::create_datagram_link(const LinkSpec& spec) {
   return std::make_unique<DatagramLink>(*this, spec);
 }
 
-std::unique_ptr<Exchange> ScmDevice::resolve(Link& link, ExchangeOwner& owner, in_addr host,
-                                             DAT_CONN_QUAL qualifier, PrivateData request) {
+std::unique_ptr<Exchange> ScmDevice::resolve(Link& link, ExchangeOwner& owner, const Remote& remote,
+                                             PrivateData data) {
   auto exchange = std::make_unique<ScmExchange>(*this, link, owner);
-  exchange->ask(host, qualifier, request);
+  exchange->ask(remote, data);
   return exchange;
 }
 
 std::unique_ptr<Exchange> ScmDevice::answer(Link& link, ExchangeOwner& owner,
-                                            std::unique_ptr<Session>& session, const Message& request,
-                                            PrivateData reply) {
+                                            std::unique_ptr<Session>& session,
+                                            const Message& connection_request, PrivateData reply) {
   auto exchange = std::make_unique<ScmExchange>(*this, link, owner);
-  exchange->answer(std::move(session), request, reply);
+  exchange->answer(std::move(session), connection_request, reply);
   return exchange;
 }
 

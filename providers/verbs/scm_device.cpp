@@ -48,22 +48,23 @@ ScmDevice::ScmDevice(Host& host, const AdapterSpec& spec, Port opened, in_addr a
     : VerbsDevice{host, spec, std::move(opened), address}, paths_{port(), address} {
   describe_manager("SCM", paths_.best_gid());
   DeviceInfo& info = description();
-  info.max_request_data = info.max_accept_data = info.max_reject_data = most_data;
+  info.max_connect_data = info.max_accept_data = info.max_reject_data = most_data;
   info.datagrams = true;
   info.attributes.emplace_back("DAT_IB_UD", "TRUE");
 }
 
-std::unique_ptr<Session> ScmDevice::call(Session::Party& party, in_addr host, DAT_CONN_QUAL qualifier,
-                                         Message request) const {
-  paths_.describe_in_request(request);
-  return std::make_unique<Session>(reactor(), party, socket_address(reachable(host), port_of(qualifier)),
-                                   request);
+std::unique_ptr<Session> ScmDevice::call(Session::Party& party, const Remote& remote,
+                                         Message connection_request) const {
+  paths_.describe_in_connection_request(connection_request);
+  return std::make_unique<Session>(reactor(), party,
+                                   socket_address(reachable(remote.address), port_of(remote.qualifier)),
+                                   connection_request);
 }
 
-void ScmDevice::reply(Session& session, Message reply, const Message& request) const noexcept {
+void ScmDevice::reply(Session& session, Message reply, const Message& connection_request) const noexcept {
   reply.operation = Operation::reply;
-  paths_.describe_in_reply(reply, request);
-  session.answer(reply, request.version);
+  paths_.describe_in_reply(reply, connection_request);
+  session.answer(reply, connection_request.version);
 }
 
 }  // namespace scm

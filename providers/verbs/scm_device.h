@@ -18,22 +18,21 @@ class ScmDevice final : public VerbsDevice {
   std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) override;
 
   // In scm_link.cpp. `accept` takes the session unless it throws.
-  std::unique_ptr<Link> connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
-                                PrivateData request) override;
+  std::unique_ptr<Link> connect(const LinkSpec& spec, const Remote& remote, PrivateData data) override;
   std::unique_ptr<Link> accept(const LinkSpec& spec, std::unique_ptr<Session>& session,
-                               const Message& request, PrivateData reply);
+                               const Message& connection_request, PrivateData reply);
 
   // In scm_datagram.cpp. `answer` takes the session unless it throws.
   std::unique_ptr<Link> create_datagram_link(const LinkSpec& spec) override;
-  std::unique_ptr<Exchange> resolve(Link& link, ExchangeOwner& owner, in_addr host, DAT_CONN_QUAL qualifier,
-                                    PrivateData request) override;
+  std::unique_ptr<Exchange> resolve(Link& link, ExchangeOwner& owner, const Remote& remote,
+                                    PrivateData data) override;
   std::unique_ptr<Exchange> answer(Link& link, ExchangeOwner& owner, std::unique_ptr<Session>& session,
-                                   const Message& request, PrivateData reply);
+                                   const Message& connection_request, PrivateData reply);
 
   // Both add this port's address to the message, and send it.
-  std::unique_ptr<Session> call(Session::Party& party, in_addr host, DAT_CONN_QUAL qualifier,
-                                Message request) const;
-  void reply(Session& session, Message reply, const Message& request) const noexcept;
+  std::unique_ptr<Session> call(Session::Party& party, const Remote& remote,
+                                Message connection_request) const;
+  void reply(Session& session, Message reply, const Message& connection_request) const noexcept;
 
   [[nodiscard]] const Paths& paths() const noexcept { return paths_; }
 

@@ -20,17 +20,18 @@ class ScmLink final : public QueuePair, Session::Party {
     modify(attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
   }
 
-  void connect(in_addr host, DAT_CONN_QUAL qualifier, PrivateData request) {
-    session_ = device_.call(*this, host, qualifier, introduction(request));
+  void connect(const Remote& remote, PrivateData data) {
+    session_ = device_.call(*this, remote, introduction(data));
     local_port_ = ntohs(session_->local_address().sin_port);
   }
 
-  void accept(std::unique_ptr<Session> session, const Message& request, PrivateData reply) noexcept {
+  void accept(std::unique_ptr<Session> session, const Message& connection_request,
+              PrivateData reply) noexcept {
     session_ = std::move(session);
     session_->hand_to(*this);
     if (!session_->is_open()) return owner().ended(Ending::closed);
     local_port_ = ntohs(session_->local_address().sin_port);
-    if (get_ready(request)) device_.reply(*session_, introduction(reply), request);
+    if (get_ready(connection_request)) device_.reply(*session_, introduction(reply), connection_request);
   }
 
   [[nodiscard]] uint16_t local_port() const noexcept override { return local_port_; }
@@ -100,17 +101,16 @@ class ScmLink final : public QueuePair, Session::Party {
 
 }  // namespace
 
-std::unique_ptr<Link> ScmDevice::connect(const LinkSpec& spec, in_addr host, DAT_CONN_QUAL qualifier,
-                                         PrivateData request) {
+std::unique_ptr<Link> ScmDevice::connect(const LinkSpec& spec, const Remote& remote, PrivateData data) {
   auto link = std::make_unique<ScmLink>(*this, spec);
-  link->connect(host, qualifier, request);
+  link->connect(remote, data);
   return link;
 }
 
 std::unique_ptr<Link> ScmDevice::accept(const LinkSpec& spec, std::unique_ptr<Session>& session,
-                                        const Message& request, PrivateData reply) {
+                                        const Message& connection_request, PrivateData reply) {
   auto link = std::make_unique<ScmLink>(*this, spec);
-  link->accept(std::move(session), request, reply);
+  link->accept(std::move(session), connection_request, reply);
   return link;
 }
 

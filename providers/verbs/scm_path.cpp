@@ -79,19 +79,19 @@ const ibv_gid_entry& Paths::local_for(const Gid& remote) const noexcept {
   return kind_of(remote) == kind_of(bytes_of(best_)) ? best_ : first_;
 }
 
-void Paths::describe_in_request(Message& request) const noexcept {
-  request.lid = port_.state.lid;
-  request.mtu = static_cast<uint8_t>(port_.mtu);
+void Paths::describe_in_connection_request(Message& connection_request) const noexcept {
+  connection_request.lid = port_.state.lid;
+  connection_request.mtu = static_cast<uint8_t>(port_.mtu);
   // Where both are of one kind, the answer could not show which the peer had taken.
   const bool distinct = kind_of(bytes_of(first_)) != kind_of(bytes_of(best_));
-  request.gid = bytes_of(distinct ? first_ : best_);
-  if (distinct) request.better_gid = bytes_of(best_);
+  connection_request.gid = bytes_of(distinct ? first_ : best_);
+  if (distinct) connection_request.better_gid = bytes_of(best_);
 }
 
-void Paths::describe_in_reply(Message& reply, const Message& request) const noexcept {
+void Paths::describe_in_reply(Message& reply, const Message& connection_request) const noexcept {
   reply.lid = port_.state.lid;
-  reply.mtu = static_cast<uint8_t>(mtu_to(request));
-  reply.gid = bytes_of(local_for(gid_of(request)));
+  reply.mtu = static_cast<uint8_t>(mtu_to(connection_request));
+  reply.gid = bytes_of(local_for(gid_of(connection_request)));
 }
 
 ibv_ah_attr Paths::route_to(const Message& peer) const noexcept {

@@ -6,8 +6,8 @@
 
 namespace dapple::verbs::scm {
 
-// Stock always sends from a port's first GID, which on RoCE is link-local and cannot be routed. So a request
-// names that GID and offers a better one. A stock peer answers the first, and Dapple the second.
+// Stock always sends from a port's first GID, which on RoCE is link-local and cannot be routed. So a
+// caller names that GID and offers a better one. A stock peer answers the first, and Dapple the second.
 class Paths {
  public:
   // Throws a Failure if the port has no usable GID, or lacks the partition.
@@ -17,8 +17,8 @@ class Paths {
   [[nodiscard]] uint16_t partition_index() const noexcept { return partition_index_; }
 
   // Both fill in how this port is reached.
-  void describe_in_request(Message& request) const noexcept;
-  void describe_in_reply(Message& reply, const Message& request) const noexcept;
+  void describe_in_connection_request(Message& connection_request) const noexcept;
+  void describe_in_reply(Message& reply, const Message& connection_request) const noexcept;
 
   [[nodiscard]] ibv_ah_attr route_to(const Message& peer) const noexcept;
   [[nodiscard]] ibv_mtu mtu_to(const Message& peer) const noexcept;

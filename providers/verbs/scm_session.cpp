@@ -21,12 +21,12 @@ Fd open_socket() {
   return fd;
 }
 
-Session::Session(Reactor& reactor, Party& party, sockaddr_in remote, const Message& request)
+Session::Session(Reactor& reactor, Party& party, sockaddr_in remote, const Message& connection_request)
     : party_{&party},
       state_{State::connecting},
       active_{true},
       remote_{remote},
-      request_{request},
+      connection_request_{connection_request},
       socket_{open_socket()} {
   // A socket that failed to connect is reported as hung up, so that case too ends in `finish_connecting`.
   if (connect(socket_.get(), reinterpret_cast<const sockaddr*>(&remote), sizeof remote) != 0 &&
@@ -37,12 +37,15 @@ Session::Session(Reactor& reactor, Party& party, sockaddr_in remote, const Messa
   watch_.emplace(reactor, socket_.get(), EPOLLOUT, [this](uint32_t) { on_events(); });
 }
 
-Session::Session(Reactor& reactor, Party& party, Fd socket, sockaddr_in remote)
+Session::Session(Party& party, Fd socket, sockaddr_in remote)
     : party_{&party},
       state_{State::awaiting_message},
       active_{false},
       remote_{remote},
-      socket_{std::move(socket)} {
+      socket_{std::move(socket)} {}
+
+void Session::watch_for(Reactor& reactor, Party& party) {
+  hand_to(party);
   watch_.emplace(reactor, socket_.get(), EPOLLIN, [this](uint32_t) { on_events(); });
 }
 
@@ -68,10 +71,10 @@ void Session::on_events() {
 void Session::finish_connecting() noexcept {
   socklen_t size = sizeof connect_error_;
   if (connect_error_ == 0) getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &connect_error_, &size);
-  request_.sender = local_address();
+  connection_request_.sender = local_address();
   // With nobody listening, a local socket can be given the very port that it is calling, and reach itself.
-  const bool reached_itself = request_.sender.sin_port == remote_.sin_port &&
-                              request_.sender.sin_addr.s_addr == remote_.sin_addr.s_addr;
+  const bool reached_itself = connection_request_.sender.sin_port == remote_.sin_port &&
+                              connection_request_.sender.sin_addr.s_addr == remote_.sin_addr.s_addr;
   if (connect_error_ == ECONNREFUSED || reached_itself) return lose(Ending::no_listener);
   if (connect_error_ != 0) {
     errno = connect_error_;
@@ -81,7 +84,7 @@ void Session::finish_connecting() noexcept {
   state_ = State::awaiting_message;
   watch_->set_events(EPOLLIN);
   std::array<std::byte, longest_message> buffer;
-  send(encode(request_, current_version, buffer));
+  send(encode(connection_request_, current_version, buffer));
 }
 
 bool Session::receive(size_t up_to) noexcept {
@@ -101,7 +104,8 @@ void Session::read_message() {
   Message message;
   Decoded decoded = decode(std::span{input_}.first(input_size_), message);
   if (decoded.outcome == Decoded::incomplete) return;
-  if (decoded.outcome == Decoded::complete && (message.operation == Operation::request) == active_) {
+  if (decoded.outcome == Decoded::complete &&
+      (message.operation == Operation::connection_request) == active_) {
     decoded = {Decoded::invalid, "a message out of turn"};
   }
   if (decoded.outcome == Decoded::invalid) {

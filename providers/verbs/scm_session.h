@@ -15,7 +15,7 @@ class Session {
   // Each of these may destroy the session.
   class Party {
    public:
-    // The request, or the answer to ours.
+    // The connection request, or the answer to ours.
     virtual void on_message(const Message& message) = 0;
     // The peer has confirmed our reply.
     virtual void on_ready() noexcept {}
@@ -26,11 +26,13 @@ class Session {
     ~Party() = default;
   };
 
-  // Connects, and sends the request.
-  Session(Reactor& reactor, Party& party, sockaddr_in remote, const Message& request);
-  // Waits for a request on an accepted socket.
-  Session(Reactor& reactor, Party& party, Fd socket, sockaddr_in remote);
+  // Connects, and sends the connection request.
+  Session(Reactor& reactor, Party& party, sockaddr_in remote, const Message& connection_request);
+  // Takes an accepted socket. Until `watch_for`, its owner must call `read_message` when it is readable.
+  Session(Party& party, Fd socket, sockaddr_in remote);
 
+  void read_message();
+  void watch_for(Reactor& reactor, Party& party);
   void hand_to(Party& party) noexcept { party_ = &party; }
 
   // A send that fails is reported later, as a loss.
@@ -47,7 +49,6 @@ class Session {
 
   void on_events();
   void finish_connecting() noexcept;
-  void read_message();
   void read_ready() noexcept;
   // Returns false if nothing came, or the session has been lost.
   bool receive(size_t up_to) noexcept;
@@ -59,7 +60,7 @@ class Session {
   bool active_;
   int connect_error_ = 0;
   sockaddr_in remote_;
-  Message request_;
+  Message connection_request_;
   // One byte more than a message, so that excess shows.
   std::array<std::byte, longest_message + 1> input_{};
   size_t input_size_ = 0;

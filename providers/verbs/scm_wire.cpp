@@ -78,7 +78,7 @@ Decoded decode(std::span<const std::byte> bytes, Message& message) noexcept {
   if (version < oldest_version || version > UINT8_MAX)
     return {Decoded::invalid, "an unknown protocol version"};
   const auto operation = get<Operation>(bytes, operation_at);
-  if (operation < Operation::request || operation > Operation::refuse)
+  if (operation < Operation::connection_request || operation > Operation::refuse)
     return {Decoded::invalid, "an unknown operation"};
   if (bytes.size() < header_size) return {Decoded::incomplete};
   const size_t data_size = get<uint16_t>(bytes, data_size_at);
@@ -87,7 +87,8 @@ Decoded decode(std::span<const std::byte> bytes, Message& message) noexcept {
   size_t start = header_size_of(version);
   // On its second attempt stock sends the old header, in case the peer is old, but still names its own
   // version.
-  if (operation == Operation::request && bytes.size() == old_header_size + data_size) start = old_header_size;
+  if (operation == Operation::connection_request && bytes.size() == old_header_size + data_size)
+    start = old_header_size;
   if (bytes.size() < start + data_size) return {Decoded::incomplete};
   if (bytes.size() > start + data_size) return {Decoded::invalid, "bytes after the end of its message"};
 
@@ -105,7 +106,7 @@ Decoded decode(std::span<const std::byte> bytes, Message& message) noexcept {
   std::memcpy(&read.sender, &bytes[sender_at], sizeof read.sender);
   read.set_private_data(bytes.subspan(start));
 
-  if (operation == Operation::request || operation == Operation::reply) {
+  if (operation == Operation::connection_request || operation == Operation::reply) {
     if (type != reliable_type && type != datagram_type)
       return {Decoded::invalid, "an unknown type of queue pair"};
     // Numbers 0 and 1 are the management queue pairs.

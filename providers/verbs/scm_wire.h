@@ -21,13 +21,13 @@ inline constexpr std::array ready_message{std::byte{0}, std::byte{current_versio
                                           std::byte{5}};
 inline constexpr std::array goodbye_message{std::byte{0}, std::byte{0}, std::byte{0xde}, std::byte{0xad}};
 
-enum class Operation : uint16_t { request = 1, reply = 2, reject = 3, refuse = 4 };
+enum class Operation : uint16_t { connection_request = 1, reply = 2, reject = 3, refuse = 4 };
 
 using Gid = std::array<uint8_t, 16>;
 
 struct Message {
   uint16_t version = current_version;
-  Operation operation = Operation::request;
+  Operation operation = Operation::connection_request;
   // The sender's queue pair.
   bool datagram = false;
   uint32_t queue_number = 0;

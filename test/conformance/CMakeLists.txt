@@ -1,9 +1,9 @@
 # One suite for every provider. test/scripts/CMakeLists.txt says where it runs.
 dapple_add_test_program(dapple-conformance
-  adapter_test.cpp api_table.cpp busy_cno_test.cpp client_rules_test.cpp connection_test.cpp database_test.cpp
+  adapter_test.cpp address_test.cpp api_table.cpp busy_cno_test.cpp client_rules_test.cpp connection_test.cpp database_test.cpp
   dying_peer_test.cpp endpoint_test.cpp event_test.cpp extension_test.cpp fairness_test.cpp footprint.cpp
   memory_test.cpp misuse_test.cpp model_test.cpp order_test.cpp process_test.cpp resource_test.cpp
-  shared_queue_test.cpp transfer_test.cpp transfer_error_test.cpp
+  shared_queue_test.cpp silent_caller_test.cpp transfer_test.cpp transfer_error_test.cpp
   LIBRARIES dapple-test-support ${CMAKE_DL_LIBS})
 
 # Again on the routes of a busy connection: see test/support/polling.h. The tests left out count the harness's

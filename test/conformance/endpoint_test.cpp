@@ -148,7 +148,7 @@ class StateTable : public testing::TestWithParam<Row>, public Pair {
   }
 
   // Checks the outcomes that change nothing, and returns whether it was one of them.
-  bool settled(Outcome outcome, DAT_RETURN code, Where where = {}) const {
+  bool changed_nothing(Outcome outcome, DAT_RETURN code, Where where = {}) const {
     if (outcome == Outcome::refused) {
       refused(code, DAT_INVALID_STATE, GetParam().subtype, where);
     } else {
@@ -179,7 +179,7 @@ class StateTable : public testing::TestWithParam<Row>, public Pair {
                                     DAT_QOS_BEST_EFFORT);
         }};
     for (const auto& call : calls) {
-      if (settled(GetParam().connect, call())) continue;
+      if (changed_nothing(GetParam().connect, call())) continue;
       EXPECT_EQ(subject.state(), DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
       ok(peer.accept(listener.next_request()));
       expect_connection_to(peer);
@@ -220,7 +220,7 @@ class StateTable : public testing::TestWithParam<Row>, public Pair {
         }};
     if (GetParam().request == Outcome::proceeds) ok(peer.receive(Buffer{}, 0));
     for (const auto& post : posts) {
-      if (settled(GetParam().request, post())) continue;
+      if (changed_nothing(GetParam().request, post())) continue;
       subject.expect_request(10,
                              GetParam().request == Outcome::flushed ? DAT_DTO_ERR_FLUSHED : DAT_DTO_SUCCESS);
       expect_unchanged();
@@ -228,7 +228,7 @@ class StateTable : public testing::TestWithParam<Row>, public Pair {
   }
 
   void check_disconnect(DAT_CLOSE_FLAGS how, Outcome outcome) {
-    if (settled(outcome, subject.disconnect(how))) return;
+    if (changed_nothing(outcome, subject.disconnect(how))) return;
     subject.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
     EXPECT_EQ(subject.state(), DAT_EP_STATE_DISCONNECTED);
     subject.expect_failed_receive(early_receive);
@@ -239,7 +239,7 @@ class StateTable : public testing::TestWithParam<Row>, public Pair {
   }
 
   void check_reset() {
-    if (settled(GetParam().reset, dat_ep_reset(subject.handle))) return;
+    if (changed_nothing(GetParam().reset, dat_ep_reset(subject.handle))) return;
     EXPECT_EQ(subject.state(), DAT_EP_STATE_UNCONNECTED);
     peer = client_side.endpoint();
     ok(subject.receive(sink, early_receive));
@@ -251,8 +251,8 @@ class StateTable : public testing::TestWithParam<Row>, public Pair {
     const DAT_EP_PARAM parameters = subject.query();
     const auto check = [&](DAT_EP_PARAM_MASK mask, bool allowed) {
       SCOPED_TRACE(mask);
-      settled(allowed ? Outcome::nothing : Outcome::refused,
-              dat_ep_modify(subject.handle, mask, &parameters));
+      changed_nothing(allowed ? Outcome::nothing : Outcome::refused,
+                      dat_ep_modify(subject.handle, mask, &parameters));
     };
     check(DAT_EP_FIELD_PZ_HANDLE, GetParam().zone);
     for (const DAT_EP_PARAM_MASK mask :
@@ -280,7 +280,7 @@ class StateTable : public testing::TestWithParam<Row>, public Pair {
   }
 
   void check_free() {
-    if (settled(GetParam().free, dat_ep_free(subject.handle))) return;
+    if (changed_nothing(GetParam().free, dat_ep_free(subject.handle))) return;
     refused(dat_ep_free(subject.handle), DAT_INVALID_HANDLE);
     if (GetParam().state == DAT_EP_STATE_CONNECTED || GetParam().state == DAT_EP_STATE_DISCONNECT_PENDING) {
       peer.expect(DAT_CONNECTION_EVENT_DISCONNECTED);

@@ -87,7 +87,7 @@ class Model {
       choice < 99 ? reset(end) : replace(end);
     }
     // A graceful disconnect may end the connection after any call.
-    if (was_draining) settle();
+    if (was_draining) collect_all();
   }
 
   void finish() {
@@ -165,7 +165,7 @@ class Model {
   }
 
   void post_receive(End& end) {
-    if (end.receives.size() + end.due_receives.size() >= most_outstanding) return settle();
+    if (end.receives.size() + end.due_receives.size() >= most_outstanding) return collect_all();
     const Work work{Kind::receive, end.next_receive++, slot_size};
     check(end, "receive " + std::to_string(work.id), end.endpoint.receive(end.buffer_of(work), 2 * work.id),
           true);
@@ -175,7 +175,7 @@ class Model {
   }
 
   void post_request(End& end) {
-    if (end.requests.size() + end.due_requests.size() >= most_outstanding) return settle();
+    if (end.requests.size() + end.due_requests.size() >= most_outstanding) return collect_all();
     const uint32_t choice = random_.below(5);
     const bool suppressed = random_.below(4) == 0;
     post(end, choice < 3 ? Kind::send : choice == 3 ? Kind::write : Kind::read, suppressed);
@@ -227,11 +227,11 @@ class Model {
       return;
     }
     end.request = DAT_HANDLE_NULL;
-    settle();
+    collect_all();
   }
 
   void disconnect(End& end, DAT_CLOSE_FLAGS how) {
-    settle();
+    collect_all();
     const bool graceful = how == DAT_CLOSE_GRACEFUL_FLAG;
     if (!check(end, graceful ? "graceful disconnect" : "abrupt disconnect", end.endpoint.disconnect(how),
                end.state != DAT_EP_STATE_UNCONNECTED)) {
@@ -244,11 +244,11 @@ class Model {
       hang_up(end);
       discard_request(other(end));
     }
-    settle();
+    collect_all();
   }
 
   void reset(End& end) {
-    settle();
+    collect_all();
     if (check(end, "reset", dat_ep_reset(end.endpoint.handle),
               end.state == DAT_EP_STATE_UNCONNECTED || end.state == DAT_EP_STATE_DISCONNECTED)) {
       end.state = DAT_EP_STATE_UNCONNECTED;
@@ -257,7 +257,7 @@ class Model {
 
   // What becomes of a freed endpoint's work is left open, so its events are thrown away.
   void replace(End& end) {
-    settle();
+    collect_all();
     check(end, "free", dat_ep_free(end.endpoint.handle), true);
     if (is_up(end)) enter(other(end), DAT_EP_STATE_DISCONNECTED, DAT_CONNECTION_EVENT_DISCONNECTED);
     discard_request(other(end));
@@ -269,7 +269,7 @@ class Model {
     end.requests.clear();
     end.state = DAT_EP_STATE_UNCONNECTED;
     end.renew();
-    settle();
+    collect_all();
   }
 
   static void discard_request(End& end) {
@@ -283,7 +283,7 @@ class Model {
     return !end.due_receives.empty() || !end.due_requests.empty() || !end.due_connection.empty();
   }
 
-  void settle() {
+  void collect_all() {
     for (End& end : ends_) {
       while (is_due(end)) collect(end);
     }

@@ -260,7 +260,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::copy_n(reinterpret_cast<const std::byte*>(data), heard.size(), heard.begin());
   (void)judge_greeting(heard, "dapple-net");
   // The same bytes, behind a preamble that is right.
-  Greeting greeting{Verdict::request, "dapple-net"};
+  Greeting greeting{Verdict::connection_request, "dapple-net"};
   const auto fields = std::as_writable_bytes(std::span{&greeting, 1}).subspan(offsetof(Greeting, verdict));
   std::copy_n(heard.begin(), std::min(heard.size(), fields.size()), fields.begin());
   if (judge_greeting(std::as_bytes(std::span{&greeting, 1}), "dapple-net") == Heard::whole) {

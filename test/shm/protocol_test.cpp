@@ -32,7 +32,7 @@ TEST(Versions, CallerOfAnotherIsToldOursAndTheReasonIsLogged) {
   const Side side;
   const Listener listener = side.listen();
   const Fd socket = call(listener.address);
-  ASSERT_EQ(shm::send_message(socket, {.version = next_version, .type = Type::request}), 0);
+  ASSERT_EQ(shm::send_message(socket, {.version = next_version, .type = Type::connection_request}), 0);
 
   shm::Received answer;
   ASSERT_EQ(hear(socket, answer), Reading::message);

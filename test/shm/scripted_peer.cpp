@@ -34,7 +34,9 @@ ScriptedPeer::ScriptedPeer()
   greeting.link = 1;
 }
 
-shm::Message ScriptedPeer::request() const { return {.type = Type::request, .greeting = greeting}; }
+shm::Message ScriptedPeer::request() const {
+  return {.type = Type::connection_request, .greeting = greeting};
+}
 
 void ScriptedPeer::connect(const Listener& listener, const Endpoint& victim, Where where) {
   const Fd file = shm::create_memory_file("scripted-connection", sizeof(shm::ConnectionSegment));

@@ -146,6 +146,7 @@ TEST_F(Scm, SilentPeersHoldUpNobody) {
   expect_still_serving();
 
   ok(dat_psp_free(listener.handle));
+  silent.front().put("x");  // The kernel still held this one, which learns of the end only by speaking.
   for (const Socket& socket : silent) EXPECT_EQ(socket.get(), "");
 }
 
