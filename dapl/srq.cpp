@@ -164,7 +164,7 @@ DAT_SRQ_PARAM Srq::describe() noexcept {
 
 namespace {
 
-bool within(DAT_COUNT value, DAT_COUNT lowest, uint32_t highest) {
+bool is_between(DAT_COUNT value, DAT_COUNT lowest, uint32_t highest) {
   return value >= lowest && static_cast<uint32_t>(value) <= highest;
 }
 
@@ -177,9 +177,9 @@ DAT_RETURN api::srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT
     const Pz* pz = ia.find<Pz>(pz_handle);
     if (pz == nullptr) return invalid_handle(Pz::role);
     if (device.max_shared_queues == 0) return error(DAT_MODEL_NOT_SUPPORTED);
-    if (attributes == nullptr || !within(attributes->max_recv_dtos, 1, device.max_shared_depth) ||
-        !within(attributes->max_recv_iov, 0, device.max_segments) ||
-        !within(attributes->low_watermark, 0, static_cast<uint32_t>(attributes->max_recv_dtos))) {
+    if (attributes == nullptr || !is_between(attributes->max_recv_dtos, 1, device.max_shared_depth) ||
+        !is_between(attributes->max_recv_iov, 0, device.max_segments) ||
+        !is_between(attributes->low_watermark, 0, static_cast<uint32_t>(attributes->max_recv_dtos))) {
       return invalid_argument(3);
     }
     if (handle == nullptr) return invalid_argument(4);
@@ -201,14 +201,14 @@ DAT_RETURN api::srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK /*mask*/, DA
 
 DAT_RETURN api::srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth) {
   return control<Srq>(handle, [&](Srq& srq) {
-    if (!within(depth, 1, srq.ia().info().max_shared_depth)) return invalid_argument(2);
+    if (!is_between(depth, 1, srq.ia().info().max_shared_depth)) return invalid_argument(2);
     return srq.resize(static_cast<uint32_t>(depth));
   });
 }
 
 DAT_RETURN api::srq_set_lw(DAT_SRQ_HANDLE handle, DAT_COUNT watermark) {
   return control<Srq>(handle, [&](Srq& srq) -> DAT_RETURN {
-    if (!within(watermark, 0, srq.depth())) return invalid_argument(2);
+    if (!is_between(watermark, 0, srq.depth())) return invalid_argument(2);
     srq.set_low_watermark(static_cast<uint32_t>(watermark));
     return DAT_SUCCESS;
   });
@@ -218,7 +218,7 @@ DAT_RETURN api::srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TR
                               DAT_DTO_COOKIE cookie) {
   const Locked<Srq> srq{handle};
   if (!srq) return invalid_handle(Srq::role);
-  if (!within(count, 0, srq->max_segments())) return invalid_argument(2);
+  if (!is_between(count, 0, srq->max_segments())) return invalid_argument(2);
   if (count != 0 && segments == nullptr) return invalid_argument(3);
   return srq->post(static_cast<uint32_t>(count), segments, cookie);
 }
