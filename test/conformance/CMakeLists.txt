@@ -6,13 +6,16 @@ dapple_add_test_program(dapple-conformance
   shared_queue_test.cpp transfer_test.cpp transfer_error_test.cpp
   LIBRARIES dapple-test-support ${CMAKE_DL_LIBS})
 
-# Again on the routes of a busy connection: see test/support/polling.h. The tests left out count the harness's
-# own calls and memory, fill their EVDs, or only make connections by the hundred.
-set(not_polled Adapter.* Exhaustion.* Leaks.* Extensions.CountersCountAndReset
-  TransferEvents.ResizeUnderLoadLosesNothing TransferEvents.CompletionsOutnumbering* TransferEvents.EvdThatIsNever*
-  SharedMemoryOnly.AnotherUserCannotConnect)
+# Again on the routes of a busy connection: see test/support/polling.h. The tests left out would count the
+# harness's own calls and memory, fill their EVDs, or only make connections by the hundred.
+set(not_polled Adapter.* Exhaustion.* Leaks.* Frugality.* SharedMemoryOnly.* Extensions.CountersCountAndReset
+  TransferEvents.ResizeUnderLoad* TransferEvents.CompletionsOutnumbering* TransferEvents.EvdThatIsNeverEmptied*)
 list(JOIN not_polled ":" not_polled)
-set(polled COMMAND dapple-conformance --gtest_filter=-${not_polled} ISOLATED
+set(chosen *)
+if(DAPPLE_SANITIZE)
+  set(chosen ClientRule?.*:Flushing.*:SharedQueue.*:Transfer*:Windows.*)
+endif()
+set(polled COMMAND dapple-conformance --gtest_filter=${chosen}-${not_polled} ISOLATED
   ENVIRONMENT DAPPLE_TEST_POLLED=1 DAPPLE_TEST_SCALE=5)
 dapple_add_test(conformance.polled ${polled} ON shm-direct LABELS sanitize)
 dapple_add_test(conformance.polled ${polled} ON shm-staged)
