@@ -119,17 +119,17 @@ void serve_writes(const Endpoint& initiator, DAT_RMR_TRIPLET word, const std::fu
   const Scratch local{initiator, where};
   DAT_LMR_TRIPLET old_value = local.buffer.first(8).local();
   DAT_LMR_TRIPLET data = local.buffer.from(8).local();
-  const auto settle = [&] {
+  const auto poll_both = [&] {
     poll_target();
     poll_without_taking(initiator.requests, few_polls, where);
     return has_idle_requests(initiator, where);
   };
-  settle();
+  poll_both();
   for (int served = 0; served < count; served += batch_size) {
     ok(dat_ib_post_fetch_and_add(initiator.handle, 1, &old_value, cookie(0), &word, quietly), where);
     for (int write = 0; write < batch_size; ++write)
       ok(dat_ep_post_rdma_write(initiator.handle, 1, &data, cookie(0), &word, quietly), where);
-    eventually(settle, where);
+    eventually(poll_both, where);
   }
 }
 
