@@ -1,6 +1,6 @@
 # The other folders add their sources to this target.
-add_library(dapple SHARED acceptor.cpp cpu.cpp failure.cpp fd.cpp lock.cpp log.cpp memory.cpp network.cpp
-  reactor.cpp settings.cpp)
+add_library(dapple SHARED acceptor.cpp cpu.cpp failure.cpp fd.cpp idle_polling.cpp lock.cpp log.cpp
+  memory.cpp network.cpp reactor.cpp settings.cpp)
 dapple_private_library(dapple)
 target_compile_definitions(dapple PUBLIC
   DAPPLE_VERSION_MAJOR=${PROJECT_VERSION_MAJOR} DAPPLE_VERSION_MINOR=${PROJECT_VERSION_MINOR})

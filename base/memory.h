@@ -20,14 +20,6 @@ DAPPLE_EXPORT bool is_mapped(uint64_t address, uint64_t length) noexcept;
 // heeds protection, and its cost grows with the length. The memory keeps its value.
 DAPPLE_EXPORT bool is_accessible(uint64_t address, uint64_t length, bool writing) noexcept;
 
-// The same at a fixed cost: of a long range, only the ends have their protection checked.
-inline bool seems_accessible(uint64_t address, uint64_t length, bool writing) noexcept {
-  constexpr uint64_t longest_checked_whole = 8192;
-  if (length <= longest_checked_whole) return is_accessible(address, length, writing);
-  return is_mapped(address, length) && is_accessible(address, 1, writing) &&
-         is_accessible(address + length - 1, 1, writing);
-}
-
 // Like an adapter's DMA, these copies are ordered by events in other processes. ThreadSanitizer cannot see
 // those, so it is not shown the copies either.
 #if defined(__SANITIZE_THREAD__)

@@ -5,7 +5,7 @@
 #include <dat2/dat_registry.h>
 
 #include "base/status.h"
-#include "dapl/provider.h"
+#include "dapl/adapter/provider.h"
 #include "dat/v1_codes.h"
 #include "registry/foreign.h"
 

@@ -7,7 +7,7 @@
 
 #include "base/cancellation.h"
 #include "base/failure.h"
-#include "dapl/provider.h"
+#include "dapl/adapter/provider.h"
 #include "providers/shm/module.h"
 #include "registry/conf.h"
 #include "registry/last_failure.h"

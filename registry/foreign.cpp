@@ -11,7 +11,7 @@
 #include <new>
 
 #include "base/failure.h"
-#include "dapl/provider.h"
+#include "dapl/adapter/provider.h"
 #include "registry/conf.h"
 #include "registry/libraries.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "dapl/module.h"
+#include "dapl/transport/module.h"
 
 namespace dapple::registry {
 

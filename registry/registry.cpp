@@ -8,7 +8,7 @@
 #include "base/failure.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "dapl/provider.h"
+#include "dapl/adapter/provider.h"
 #include "registry/conf.h"
 #include "registry/last_failure.h"
 #include "registry/libraries.h"

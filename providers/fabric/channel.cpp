@@ -307,7 +307,7 @@ void Channel::say_farewell() noexcept {
   if (socket_ >= 0) send_note({.kind = Note::Kind::farewell, .count = sent_, .outcome = session_.farewell()});
 }
 
-void Channel::withdraw(const net::Grant& grant) noexcept {
+void Channel::withdraw(const Grant& grant) noexcept {
   const bool is_source = outbox_.bulk().rests_on(grant);
   if (is_source && outgoing_ == nullptr) session_.disown_bulk();
   const bool input = lends_for_input() && landing_.rests_on(grant);

@@ -75,7 +75,7 @@ class Channel final : public net::Carrier, private net::SocketSet::Member {
   void suffer(int error) noexcept;
   void peer_left() noexcept;
   void end_if_due(Moment now) noexcept;
-  void withdraw(const net::Grant& grant) noexcept;
+  void withdraw(const Grant& grant) noexcept;
   void reclaim(bool input, bool output) noexcept;
 
   Channels& channels_;

@@ -35,7 +35,7 @@ net::BulkRules Channels::bulk_rules() const noexcept {
   return {
       .most_bytes = static_cast<uint32_t>(std::min<size_t>(net::most_bulk, provider_->ep_attr->max_msg_size)),
       .most_pieces = 1,
-      .copier = net::Copier::provider};
+      .probe = Probe::long_ends};
 }
 
 std::unique_ptr<net::Carrier> Channels::create_carrier(net::Session& session, net::CarrierOwner& owner) {
@@ -127,13 +127,13 @@ void Channels::progress_while_waiting() noexcept {
 
 // ---- Memory ----
 
-void Channels::admit(const net::Grant& region) {
+void Channels::admit(const Grant& region) {
   open_port();
   (void)port_->descriptor_of(region);
 }
 
 // A channel that has a bulk is awake. Waiting only adds channels to the end of that list.
-void Channels::withdraw(const net::Grant& grant) noexcept {
+void Channels::withdraw(const Grant& grant) noexcept {
   for (Channel& channel : awake_) channel.withdraw(grant);
   if (port_) port_->forget(grant);
 }

@@ -23,8 +23,8 @@ class Channels final : public net::Medium, private Port::Owner {
     audience_ = attended ? Audience::poller : Audience::nobody;
   }
   void expect_sleeper() noexcept override { audience_ = Audience::sleeper; }
-  void admit(const net::Grant& region) override;
-  void withdraw(const net::Grant& grant) noexcept override;
+  void admit(const Grant& region) override;
+  void withdraw(const Grant& grant) noexcept override;
 
   // ---- For a channel ----
 

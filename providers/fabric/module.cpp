@@ -1,5 +1,5 @@
 // The entry point of the dapple-fabric plug-in.
-#include "dapl/module.h"
+#include "dapl/transport/module.h"
 
 #include "base/export.h"
 #include "providers/fabric/channels.h"

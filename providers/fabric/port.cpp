@@ -133,8 +133,7 @@ Owned<fid_mr> Port::enrol(void* start, size_t length, uint64_t access) {
   return registration;
 }
 
-void* Port::descriptor_of(const net::Grant& grant) {
-  const net::Grant& region = grant.region != nullptr ? *grant.region : grant;
+void* Port::descriptor_of(const Grant& region) {
   if ((provider_.domain_attr->mr_mode & FI_MR_LOCAL) == 0 || region.extent.length == 0) return nullptr;
   auto found = regions_.find(&region);
   if (found == regions_.end()) {
@@ -220,9 +219,9 @@ int Port::send_bulk(uint32_t owner, fi_addr_t peer, const Envelope& announcement
   return post(Role::bulk_out, owner, announcement, posted, [&](Parcel& parcel) {
     const bool empty = pieces.all().empty();
     const net::Pieces::Piece piece =
-        empty ? net::Pieces::Piece{parcel.bytes, 0, nullptr} : pieces.all().front();
+        empty ? net::Pieces::Piece{parcel.bytes, 0, 0, nullptr} : pieces.all().front();
     return fi_tsend(endpoint_.get(), piece.data, piece.length,
-                    empty ? parcel.descriptor : descriptor_of(*piece.grant), peer, announcement.bulk_tag(),
+                    empty ? parcel.descriptor : descriptor_of(*piece.region), peer, announcement.bulk_tag(),
                     &parcel.context);
   });
 }
@@ -245,7 +244,7 @@ int Port::receive_bulk(const Envelope& announcement, const net::Pieces& pieces, 
     size_t count = 0;
     for (const net::Pieces::Piece& piece : pieces.all()) {
       vectors[count] = {piece.data, piece.length};
-      descriptors[count++] = descriptor_of(*piece.grant);
+      descriptors[count++] = descriptor_of(*piece.region);
     }
     // Omni-Path's provider has only the call for one piece.
     if (count == 1) {

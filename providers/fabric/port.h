@@ -14,8 +14,8 @@
 #include "base/interface.h"
 #include "providers/fabric/library.h"
 #include "providers/fabric/wire.h"
-#include "providers/net/keys.h"
 #include "providers/net/loose_list.h"
+#include "providers/net/pieces.h"
 
 namespace dapple::fabric {
 
@@ -68,8 +68,8 @@ class Port {
   void release_address(const std::string& name) noexcept;
 
   // Registers it, if the provider needs that and it has not been done. Throws a Failure.
-  void* descriptor_of(const net::Grant& grant);
-  void forget(const net::Grant& grant) noexcept { regions_.erase(&grant); }
+  void* descriptor_of(const Grant& region);
+  void forget(const Grant& grant) noexcept { regions_.erase(&grant); }
 
   // Each returns zero or libfabric's error. FI_EAGAIN asks for the same call after some progress.
   [[nodiscard]] int send_letter(uint32_t owner, fi_addr_t peer, const Envelope& envelope,
@@ -127,7 +127,7 @@ class Port {
   uint64_t releases_ = 0;
 
   uint64_t next_key_ = 0;
-  std::unordered_map<const net::Grant*, Owned<fid_mr>> regions_;
+  std::unordered_map<const Grant*, Owned<fid_mr>> regions_;
   Area sink_;
   std::list<Slab> slabs_;
   net::LooseList<Parcel> spare_;

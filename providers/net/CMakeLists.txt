@@ -1,5 +1,5 @@
 # The protocol and all that surrounds it, which dapple-fabric shares.
-add_library(dapple-net-protocol OBJECT alarm.cpp device.cpp engine.cpp greeting.cpp handshake.cpp interface.cpp keys.cpp
+add_library(dapple-net-protocol OBJECT alarm.cpp device.cpp engine.cpp greeting.cpp handshake.cpp interface.cpp pieces.cpp
   link.cpp listener.cpp memory.cpp outbox.cpp probe.cpp receives.cpp requester.cpp responder.cpp session.cpp
   socket_set.cpp source.cpp tcp.cpp)
 target_compile_options(dapple-net-protocol PRIVATE -fno-plt -fno-semantic-interposition -fno-tree-slp-vectorize)

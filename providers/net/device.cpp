@@ -36,19 +36,19 @@ DeviceInfo describe(const InterfaceAddress& interface, std::string vendor) {
 
 class NetDevice final : public Device {
  public:
-  NetDevice(Reactor& reactor, DeviceInfo info, std::unique_ptr<Medium> medium)
+  NetDevice(Host& host, DeviceInfo info, std::unique_ptr<Medium> medium)
       : info_{std::move(info)},
         medium_{std::move(medium)},
-        engine_{reactor, *medium_},
-        services_{
-            {reactor, ip_host(info_.address), medium_->name(), silence_limit(), random_value<uint64_t>()},
-            *medium_,
-            engine_},
+        engine_{host.reactor(), host.keys(), *medium_},
+        services_{{host.reactor(), ip_host(info_.address), medium_->name(), silence_limit(),
+                   random_value<uint64_t>()},
+                  *medium_,
+                  engine_},
         listeners_{services_} {}
 
   [[nodiscard]] const DeviceInfo& info() const noexcept override { return info_; }
 
-  std::unique_ptr<Zone> create_zone() override { return std::make_unique<NetZone>(engine_); }
+  std::unique_ptr<Zone> create_zone() override { return std::make_unique<NetZone>(engine_, key_maker_); }
 
   std::unique_ptr<Source> create_source(Lock& lock, uint32_t /*length*/) override {
     return std::make_unique<NetSource>(engine_, lock);
@@ -68,6 +68,7 @@ class NetDevice final : public Device {
   DeviceInfo info_;
   std::unique_ptr<Medium> medium_;
   Engine engine_;
+  KeyMaker key_maker_;
   Services services_;
   Listeners listeners_;
 };
@@ -76,8 +77,7 @@ class NetDevice final : public Device {
 
 std::unique_ptr<Device> make_device(Host& host, const InterfaceAddress& interface, std::string vendor,
                                     std::unique_ptr<Medium> medium) {
-  return std::make_unique<NetDevice>(host.reactor(), describe(interface, std::move(vendor)),
-                                     std::move(medium));
+  return std::make_unique<NetDevice>(host, describe(interface, std::move(vendor)), std::move(medium));
 }
 
 }  // namespace dapple::net

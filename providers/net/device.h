@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/network.h"
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/net/carrier.h"
 
 namespace dapple::net {

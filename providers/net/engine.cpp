@@ -7,7 +7,6 @@
 #include <cstdlib>
 
 #include "base/cpu.h"
-#include "providers/net/random.h"
 
 namespace dapple::net {
 namespace {
@@ -22,9 +21,9 @@ constexpr auto tick_time = 1ms;
 constexpr auto tick_warning = 250us;
 
 // Signs that a consumer is polling in earnest, and that it has stopped.
-constexpr unsigned polls_to_park = 16;
-constexpr unsigned arrivals_to_park = 4;
-constexpr unsigned posts_to_park = 8;
+constexpr unsigned polls_to_attend = 16;
+constexpr unsigned arrivals_to_attend = 4;
+constexpr unsigned posts_to_attend = 8;
 constexpr auto poller_absence = 250us;
 // How long a stream of posts may leave the input unread.
 constexpr auto posting_neglect = 100us;
@@ -67,35 +66,35 @@ void Engine::give_way() const noexcept {
     backoff.wait();
 }
 
-Engine::Guard::Guard(Engine& engine, const NetSource* collector) noexcept : engine_{engine} {
-  engine.lock();
-  engine.collector_ = collector;
-  engine.consumer_inside_.store(collector != nullptr, std::memory_order_relaxed);
+void Engine::enter(const NetSource* collector) noexcept {
+  lock();
+  collector_ = collector;
+  consumer_inside_.store(collector != nullptr, std::memory_order_relaxed);
 }
 
 // Whatever is left to do must have somebody to do it.
-Engine::Guard::~Guard() noexcept(false) {
-  const bool parked = engine_.attended();
-  const Need need = parked ? Need::a_tick : engine_.medium_.need();
-  const bool needs_ticks = need != Need::nothing || engine_.earliest_ != never;
-  if (need == Need::at_once || (needs_ticks && !engine_.ticking_)) {
-    engine_.ticking_ = true;
-    engine_.serve_.schedule();
+void Engine::release() noexcept {
+  const Need need = attended() ? Need::a_tick : medium_.need();
+  const bool needs_ticks = need != Need::nothing || earliest_ != never;
+  if (need == Need::at_once || (needs_ticks && !ticking_)) {
+    ticking_ = true;
+    serve_.schedule();
   }
-  engine_.consumer_inside_.store(false, std::memory_order_relaxed);
-  engine_.mutex_.unlock();
+  consumer_inside_.store(false, std::memory_order_relaxed);
+  mutex_.unlock();
 }
 
 // ---- Set-up ----
 
-Engine::Engine(Reactor& reactor, Medium& medium)
+Engine::Engine(Reactor& reactor, KeyTable& keys, Medium& medium)
     : medium_{medium},
-      keys_{random_value<std::array<uint32_t, 4>>()},
+      keys_{keys},
       watch_{reactor, medium.descriptor(), EPOLLIN, [this](uint32_t) { serve(true); }},
       tick_{reactor, [this] { tick(); }},
       serve_{reactor, [this] { serve(false); }},
       deliver_{reactor, [this] { deliver(); }},
       process_{getpid()} {
+  keys.share_lock(*this);
   [[maybe_unused]] static const int registered =
       std::atexit(say_farewells_at_exit) +
       pthread_atfork([] { open_mutex.lock(); }, [] { open_mutex.unlock(); }, [] { open_mutex.unlock(); });
@@ -132,16 +131,6 @@ void Engine::say_farewells_at_exit() noexcept {
 }
 
 // ---- Progress ----
-
-void Engine::admit(Grant& region) {
-  medium_.admit(region);
-  keys_.insert(region);
-}
-
-void Engine::revoke(Grant& grant) noexcept {
-  keys_.erase(grant);
-  medium_.withdraw(grant);
-}
 
 void Engine::remind(Client& client, Moment moment) noexcept {
   client.unlink();
@@ -186,7 +175,8 @@ void Engine::poll() noexcept {
   }
   last_poll_.store(now_, std::memory_order_relaxed);
   ++polls_;
-  if (!attended() && arrivals_ >= arrivals_to_park) park();
+  record_.count_call();
+  if (!attended() && arrivals_ >= arrivals_to_attend) attend();
 }
 
 bool Engine::begin_post(Moment now, uint32_t length, bool only_polled) noexcept {
@@ -205,13 +195,14 @@ bool Engine::begin_post(Moment now, uint32_t length, bool only_polled) noexcept 
 
 void Engine::end_post(Moment finished) noexcept {
   last_post_ = finished;
-  if (posts_ < posts_to_park) {
+  record_.count_call();
+  if (posts_ < posts_to_attend) {
     ++posts_;
     return;
   }
   last_poll_.store(finished, std::memory_order_relaxed);
   if (finished - now_ >= posting_neglect) turn(Look::thorough);
-  if (!attended()) park();
+  if (!attended()) attend();
 }
 
 void Engine::have_collected(NetSource& source) noexcept {
@@ -222,25 +213,26 @@ void Engine::have_collected(NetSource& source) noexcept {
 
 // ---- The progress thread ----
 
-void Engine::park() noexcept {
-  if (now_ < no_parking_until_) return;
-  parked_.store(true, std::memory_order_relaxed);
-  parked_at_ = now_;
+void Engine::attend() noexcept {
+  if (!record_.has_called_enough()) return;
+  attended_.store(true, std::memory_order_relaxed);
+  record_.arrived();
   watch_.set_events(0);
   medium_.set_attended(true);
 }
 
-void Engine::unpark() noexcept {
+void Engine::stop_attending() noexcept {
   polls_ = arrivals_ = posts_ = 0;
   if (!attended()) return;
-  parked_.store(false, std::memory_order_relaxed);
+  attended_.store(false, std::memory_order_relaxed);
+  record_.left();
   medium_.set_attended(false);
   watch_.set_events(EPOLLIN);
   if (earliest_ != never) expire(Clock::now() + 100us);
 }
 
 void Engine::expect_sleeper() noexcept {
-  unpark();
+  stop_attending();
   medium_.expect_sleeper();
 }
 
@@ -259,21 +251,16 @@ void Engine::serve(bool woken) noexcept {
   const Guard guard{*this};
   const bool abandoned = attended() && !poller_is_active();
   const bool left_posts = abandoned && earliest_ <= last_post_;
-  if (abandoned) unpark();
+  if (abandoned) stop_attending();
   if (!attended()) {
     const bool busy = woken || medium_.need() == Need::at_once;
-    const bool polled = busy && polls_ >= polls_to_park && poller_is_active();
+    const bool polled = busy && polls_ >= polls_to_attend && poller_is_active();
     arrivals_ = 0;
     turn(Look::thorough);
-    if (abandoned && (arrivals_ != 0 || left_posts)) {
-      // A consumer that calls a little and then watches its memory would wait a tick for every message.
-      const bool brief = now_ - parked_at_ < 4 * tick_time;
-      parking_penalty_ = brief ? std::clamp<Clock::duration>(2 * parking_penalty_, tick_time, 200ms) : 0ms;
-      no_parking_until_ = now_ + parking_penalty_;
-    }
+    if (abandoned && (arrivals_ != 0 || left_posts)) record_.stranded_work();
     arrivals_ = 0;
     if (woken || !poller_is_active()) polls_ = 0;
-    if (polled) park();
+    if (polled) attend();
   }
   ticking_ = attended() || earliest_ != never || medium_.need() != Need::nothing;
   if (ticking_ && !tick_.is_set()) tick_.set(Clock::now() + tick_time);

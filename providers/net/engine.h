@@ -11,8 +11,8 @@
 #include "base/cancellation.h"
 #include "providers/net/alarm.h"
 #include "providers/net/carrier.h"
-#include "providers/net/keys.h"
 #include "providers/net/loose_list.h"
+#include "providers/net/pieces.h"
 #include "providers/net/source.h"
 
 namespace dapple::net {
@@ -27,16 +27,18 @@ class Client : public Interface, public LooseHook {
   boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> roll_hook;
 };
 
-class Engine {
+class Engine final : private KeyLock {
  public:
   // The engine's lock. A medium's system calls may be cancellation points.
   class Guard {
    public:
     // `collector` is a source that the caller will collect afterwards.
-    explicit Guard(Engine& engine, const NetSource* collector = nullptr) noexcept;
+    explicit Guard(Engine& engine, const NetSource* collector = nullptr) noexcept : engine_{engine} {
+      engine.enter(collector);
+    }
     Guard(const Guard&) = delete;
     Guard& operator=(const Guard&) = delete;
-    ~Guard() noexcept(false);
+    ~Guard() noexcept(false) { engine_.release(); }
 
    private:
     NoCancellation no_cancellation_;
@@ -49,22 +51,14 @@ class Engine {
   // Before a poller takes the lock, which is not fair.
   void give_way() const noexcept;
 
-  Engine(Reactor& reactor, Medium& medium);
-  Engine(const Engine&) = delete;
-  Engine& operator=(const Engine&) = delete;
-  ~Engine();
-
-  // [adapter]
-  [[nodiscard]] LinkId next_link_id() noexcept { return ++last_id_; }
+  Engine(Reactor& reactor, KeyTable& keys, Medium& medium);
+  ~Engine() override;
 
   // ---- Under the lock ----
 
-  [[nodiscard]] KeyTable& keys() noexcept { return keys_; }
+  [[nodiscard]] Locator& keys() noexcept { return keys_; }
   [[nodiscard]] Neighbours& neighbours() noexcept { return neighbours_; }
-  // For a new region. Throws a Failure.
-  void admit(Grant& region);
-  // Afterwards nothing touches memory under this grant.
-  void revoke(Grant& grant) noexcept;
+  [[nodiscard]] Medium& medium() const noexcept { return medium_; }
 
   void enrol(Client& client) noexcept { roll_.push_back(client); }
   // Replaces the client's earlier reminder.
@@ -78,7 +72,7 @@ class Engine {
   void catch_up() noexcept;
 
   // Whether a consumer is calling so busily that deadlines are met within microseconds.
-  [[nodiscard]] bool attended() const noexcept { return parked_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool attended() const noexcept { return attended_.load(std::memory_order_relaxed); }
   void expect_sleeper() noexcept;
 
   // Returns whether this post continues a burst or a stream of long ones, whose consumer can be trusted to
@@ -95,11 +89,15 @@ class Engine {
       Client, boost::intrusive::constant_time_size<false>,
       boost::intrusive::member_hook<Client, decltype(Client::roll_hook), &Client::roll_hook>>;
 
+  void acquire() noexcept override { enter(nullptr); }
+  void release() noexcept override;
+  void enter(const NetSource* collector) noexcept;
+
   bool turn(Medium::Look look, Moment now = Clock::now()) noexcept;
   void expire(Moment moment) noexcept;
 
-  void park() noexcept;
-  void unpark() noexcept;
+  void attend() noexcept;
+  void stop_attending() noexcept;
   [[nodiscard]] bool poller_is_active() const noexcept;
   void serve(bool woken) noexcept;
   void tick() noexcept;
@@ -112,9 +110,8 @@ class Engine {
   std::atomic<unsigned> contenders_{0};
   const NetSource* collector_ = nullptr;
 
-  KeyTable keys_;
+  Locator keys_;
   Neighbours neighbours_;
-  LinkId last_id_ = 0;
   Roll roll_;
 
   Moment now_{};  // When the latest turn began.
@@ -124,7 +121,7 @@ class Engine {
 
   // While a consumer polls, the progress thread would only compete with it for each message. It then stops
   // watching the medium, and looks whether the consumer has gone at a tick, which a poller keeps putting off.
-  std::atomic<bool> parked_{false};
+  std::atomic<bool> attended_{false};
   std::atomic<Moment> last_poll_{};
   // One call that moves a bulk outlasts any pause between polls.
   std::atomic<bool> consumer_inside_{false};
@@ -136,9 +133,7 @@ class Engine {
   Moment last_post_{};
   Moment last_long_post_{};
   Moment lull_until_{};
-  Moment parked_at_{};
-  Moment no_parking_until_{};
-  Clock::duration parking_penalty_{};
+  AttendanceRecord record_{1U << 14};  // A poll takes a system call.
   bool ticking_ = false;
 
   Watch watch_;

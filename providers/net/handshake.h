@@ -7,7 +7,7 @@
 #include <optional>
 #include <string_view>
 
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/net/greeting.h"
 
 namespace dapple::net {

@@ -25,11 +25,11 @@ NetLink::NetLink(const Services& services, const LinkSpec& spec)
       request_queue_{spec.requests},
       request_source_{static_cast<NetSource&>(spec.request_source)},
       receive_source_{static_cast<NetSource&>(spec.receive_source)},
-      id_{engine_.next_link_id()},
+      number_{spec.scope.link},
       reported_{spec.requests.posted()},
-      receives_{spec.receives, &spec.zone, buffers_of(spec.shared), receive_source_.filled_receives(),
+      receives_{spec.receives, spec.receive_zone, buffers_of(spec.shared), receive_source_.filled_receives(),
                 [this] { retry(); }},
-      session_{engine_.keys(), {&spec.zone, id_}, spec.requests, receives_, services.medium.bulk_rules()},
+      session_{engine_.keys(), spec.scope, spec.requests, receives_, services.medium.bulk_rules()},
       announce_{station_.reactor, [this] { announce(); }},
       silence_watch_{station_.reactor, [this] { watch_silence(); }} {
   {
@@ -65,7 +65,7 @@ void NetLink::enter(Phase phase) noexcept {
 Greeting NetLink::introduction(Verdict verdict, PrivateData data) const noexcept {
   Greeting greeting{verdict, station_.medium_name, data};
   greeting.identity = station_.identity;
-  greeting.connection = number();
+  greeting.connection = number_;
   greeting.carrier_name.assign(carrier_->name());
   return greeting;
 }
@@ -96,7 +96,7 @@ void NetLink::start_carrying(const Greeting& peer) noexcept {
   local_port_ = tcp::local_port(socket_.get());
   const auto open = [&] {
     neighbour_ = engine_.neighbours().find(tcp::peer_host(socket_.get()).s_addr, peer.identity);
-    neighbour_->connections[number()] = this;
+    neighbour_->connections[number_] = this;
     session_.meet(*neighbour_, peer.connection);
     carrier_->open(socket_.get(), peer.carrier_name.view());
   };
@@ -145,7 +145,7 @@ void NetLink::review() noexcept {
   if (phase_ == Phase::opening && session_.heard_from_peer()) enter(Phase::open);
   if (carrier_->state() == Carrier::State::carrying) carrier_->transmit();
 
-  if (carrier_->state() == Carrier::State::failed) session_.requester().fail(DAT_DTO_ERR_TRANSPORT);
+  if (carrier_->state() == Carrier::State::failed) session_.requester().fail(Fault::no_response);
   if (carrier_->state() == Carrier::State::failed || session_.over()) return close(Ending::broken);
   if (carrier_->state() == Carrier::State::peer_left) return close(Ending::closed);
   engine_.remind(*this, session_.deadline());
@@ -217,11 +217,9 @@ Outlet::Successes NetLink::take_successes() noexcept {
   Requester& requester = session_.requester();
   const bool binds = bind_is_due();
   while (bind_is_due()) {
-    const Binding& binding = *request_queue_[requester.succeeded()].binding;
-    unbind_window(binding);
-    if (!bind_is_due()) break;
-    bind_window(binding, id_);
-    requester.bound();
+    engine_.keys().table().bind(*request_queue_[requester.succeeded()].binding);
+    // Ending the previous binding may end any connection. The core then flushes this bind, which undoes it.
+    if (bind_is_due()) requester.bound();
   }
   const uint32_t count = requester.succeeded() - std::exchange(reported_, requester.succeeded());
   if (binds) review();
@@ -232,7 +230,7 @@ Outlet::Successes NetLink::take_successes() noexcept {
 
 void NetLink::report_last_requests() noexcept {
   request_source_.collect();
-  const std::optional<DAT_DTO_COMPLETION_STATUS> failure = session_.requester().failure();
+  const std::optional<Fault> failure = session_.requester().failure();
   if (!std::exchange(requests_ended_, true) && failure) request_queue_.fail(*failure);
 }
 
@@ -270,7 +268,7 @@ void NetLink::close(Ending ending) noexcept {
   carrier_->close();
   if (socket_) tcp::hang_up(socket_.get());
   session_.closed();
-  if (neighbour_) std::exchange(neighbour_, nullptr)->connections.erase(number());
+  if (neighbour_) std::exchange(neighbour_, nullptr)->connections.erase(number_);
   engine_.remind(*this, never);
   publish();
 }
@@ -284,7 +282,7 @@ void NetLink::watch_silence() noexcept {
 
   log(Level::error, "no word from the peer's host for %lld s (DAPPLE_NET_TIMEOUT)",
       static_cast<long long>(station_.silence_limit.count()));
-  session_.requester().fail(DAT_DTO_ERR_TRANSPORT);
+  session_.requester().fail(Fault::no_response);
   close(phase_ == Phase::calling ? Ending::unreachable : Ending::broken);
 }
 

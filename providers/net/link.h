@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/net/engine.h"
 #include "providers/net/handshake.h"
 #include "providers/net/session.h"
@@ -51,7 +51,6 @@ class NetLink final : public Link,
     return phase_ == Phase::open && session_.requester().bind_is_due();
   }
   void acknowledged_early(uint32_t sequence) noexcept override;
-  [[nodiscard]] uint32_t number() const noexcept { return static_cast<uint32_t>(id_); }
   [[nodiscard]] Greeting introduction(Verdict verdict, PrivateData data) const noexcept;
   void start_carrying(const Greeting& peer) noexcept;
   void retry() noexcept;
@@ -74,7 +73,7 @@ class NetLink final : public Link,
   WorkQueue& request_queue_;
   NetSource& request_source_;
   NetSource& receive_source_;
-  LinkId id_;
+  uint32_t number_;
   Fd socket_;
 
   // Under the engine's lock.

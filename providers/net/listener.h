@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/net/link.h"
 
 namespace dapple::net {

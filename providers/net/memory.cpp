@@ -5,65 +5,28 @@
 namespace dapple::net {
 namespace {
 
-class NetRegion final : public Region {
+// Nothing needs publishing, since each access looks its key up. But a bulk may be under way when it ends.
+class NetPublication final : public Publication {
  public:
-  NetRegion(Engine& engine, const Zone& zone, const Extent& extent) : engine_{engine} {
-    const Engine::Guard guard{engine};
-    grant_.key = engine.keys().fresh_key();
-    grant_.extent = extent;
-    grant_.zone = &zone;
-    engine.admit(grant_);
-  }
-  ~NetRegion() override {
-    const Engine::Guard guard{engine_};
-    engine_.revoke(grant_);
-  }
+  NetPublication(Engine& engine, const Grant& grant) : engine_{engine}, grant_{grant} {}
 
-  [[nodiscard]] uint32_t local_key() const noexcept override { return grant_.key; }
-  [[nodiscard]] uint32_t remote_key() const noexcept override { return grant_.key; }
-  [[nodiscard]] Grant& grant() noexcept { return grant_; }
-
- private:
-  Engine& engine_;
-  Grant grant_;
-};
-
-class NetWindow final : public Window {
- public:
-  NetWindow(Engine& engine, const Zone& zone, bool one_link) : engine_{engine}, one_link_{one_link} {
-    grant_.zone = &zone;
-  }
-  ~NetWindow() override {
-    const Engine::Guard guard{engine_};
-    engine_.revoke(grant_);
-  }
-
-  uint32_t next_key() override {
-    const Engine::Guard guard{engine_};
-    return engine_.keys().fresh_key();
-  }
-
-  void unbind() noexcept { engine_.revoke(grant_); }
-
-  void bind(const Binding& binding, LinkId link) noexcept {
-    if (binding.extent.length == 0) return;
-    grant_.key = binding.key;
-    grant_.extent = binding.extent;
-    grant_.region = &static_cast<NetRegion*>(binding.region)->grant();
-    grant_.only_link = one_link_ ? link : 0;
-    engine_.keys().insert(grant_);
+  void withdraw() noexcept override {
+    engine_.keys().probe().forget();
+    // A peer invalidates within a turn of the medium, which must not be entered again. Only the answers to
+    // its earlier reads can still rest on the binding, and withdrawing the region would end them.
+    const bool invalidated = grant_.region != nullptr && static_cast<const Binding&>(grant_).invalidated;
+    if (!invalidated) engine_.medium().withdraw(grant_);
   }
 
  private:
   Engine& engine_;
-  bool one_link_;
-  Grant grant_;
+  const Grant& grant_;
 };
 
 class NetSharedQueue final : public SharedQueue {
  public:
-  NetSharedQueue(Engine& engine, const Zone& zone, uint32_t depth, uint32_t max_segments)
-      : engine_{engine}, buffers_{&zone, depth, max_segments} {}
+  NetSharedQueue(Engine& engine, uint32_t depth, uint32_t max_segments)
+      : engine_{engine}, buffers_{depth, max_segments} {}
 
   bool offer(const Work& receive, uint32_t token) noexcept override {
     const Engine::Guard guard{engine_};
@@ -89,24 +52,29 @@ class NetSharedQueue final : public SharedQueue {
 
 }  // namespace
 
-std::unique_ptr<Region> NetZone::register_memory(const Extent& extent) {
-  return std::make_unique<NetRegion>(engine_, *this, extent);
+// A Feistel network, so a permutation of the counter.
+uint32_t KeyMaker::fresh_key(KeyTable& table) noexcept {
+  for (;;) {
+    uint32_t key = keys_made_++;
+    for (const uint32_t round : secret_) {
+      uint32_t mixed = ((key & 0xffff) ^ round) * 0x9e3779b1;
+      mixed = (mixed ^ mixed >> 15) * 0x85ebca6b;
+      key = key << 16 | (key ^ mixed) >> 16;
+    }
+    if (key != 0 && table.region(key) == nullptr && table.binding(key) == nullptr) return key;
+  }
 }
 
-std::unique_ptr<Window> NetZone::create_window(bool one_link) {
-  return std::make_unique<NetWindow>(engine_, *this, one_link);
+std::unique_ptr<Publication> NetZone::publish(Grant& grant) {
+  auto publication = std::make_unique<NetPublication>(engine_, grant);
+  const Engine::Guard guard{engine_};
+  grant.key = grant.remote_key = key_maker_.fresh_key(engine_.keys().table());
+  if (grant.region == nullptr) engine_.medium().admit(grant);
+  return publication;
 }
 
 std::unique_ptr<SharedQueue> NetZone::create_shared_queue(uint32_t depth, uint32_t max_segments) {
-  return std::make_unique<NetSharedQueue>(engine_, *this, depth, max_segments);
-}
-
-void unbind_window(const Binding& binding) noexcept {
-  if (binding.window != nullptr) static_cast<NetWindow*>(binding.window)->unbind();
-}
-
-void bind_window(const Binding& binding, LinkId link) noexcept {
-  if (binding.window != nullptr) static_cast<NetWindow*>(binding.window)->bind(binding, link);
+  return std::make_unique<NetSharedQueue>(engine_, depth, max_segments);
 }
 
 SharedBuffers* buffers_of(SharedQueue* queue) noexcept {

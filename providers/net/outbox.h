@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "base/memory.h"
-#include "providers/net/keys.h"
+#include "providers/net/pieces.h"
 #include "providers/net/wire.h"
 
 namespace dapple::net {
@@ -15,7 +15,7 @@ namespace dapple::net {
 struct BulkRules {
   uint32_t most_bytes = most_bulk;
   size_t most_pieces = most_segments;
-  Copier copier = Copier::kernel;
+  Probe probe = Probe::never;
 };
 
 class Outbox {
@@ -45,7 +45,7 @@ class Outbox {
     Pieces body;
     if (in_bulk) {
       const uint32_t length = std::min(left - uint32_t{tail_size}, rules_.most_bytes);
-      if (!find(Range{offset, length, rules_.copier}, body)) return Result::faulted;
+      if (!find(Range{offset, length, rules_.probe}, body)) return Result::faulted;
       body.keep_first(rules_.most_pieces);
     }
     const uint32_t rest_offset = offset + body.length();

@@ -1,7 +1,7 @@
 #include "providers/net/probe.h"
 
 #include "base/memory.h"
-#include "dapl/grant.h"
+#include "dapl/transport/probe.h"
 
 namespace dapple::net {
 namespace {
@@ -19,15 +19,16 @@ uint64_t page_of(uint64_t address) noexcept {
 
 }  // namespace
 
-bool WriteProbe::writable(uint64_t address, uint64_t length, const Extent& granted) noexcept {
+bool WriteProbe::writable(Grant& grant, uint64_t address, uint64_t length) noexcept {
+  const auto ask = [&] { return passes(Probe::whole, grant.probed, address, length, true); };
   const uint64_t page = page_of(address);
-  if (length == 0 || page != page_of(address + length - 1)) return is_accessible(address, length, true);
+  if (length == 0 || page != page_of(address + length - 1)) return ask();
   if (!knows(page, answer_lifetime)) {
-    if (!is_accessible(address, length, true)) return false;
+    if (!ask()) return false;
     vouch(address);
   }
   const uint64_t onward = address + (address - last_);
-  expected_ = within(onward - granted.address, 1, granted.length) ? onward : address;
+  expected_ = within(onward - grant.extent.address, 1, grant.extent.length) ? onward : address;
   last_ = address;
   written_ = now_;
   return true;

@@ -1,11 +1,10 @@
-// Whether registered memory can still be written. It is not pinned, so the consumer may have unmapped it, and
-// the library installs no signal handler: only the kernel can say.
+// A cache in front of the probe of memory that a message is about to be written to.
 #pragma once
 
 #include <cstdint>
 
 #include "base/reactor.h"
-#include "dapl/work.h"
+#include "dapl/transport/keys.h"
 
 namespace dapple::net {
 
@@ -18,8 +17,8 @@ class WriteProbe {
   // The messages that are handled next arrived before `now`.
   void set_time(Clock::time_point now) noexcept { now_ = now; }
 
-  // The range lies in `granted`, beyond which nothing is probed.
-  [[nodiscard]] bool writable(uint64_t address, uint64_t length, const Extent& granted) noexcept;
+  // The range lies in the grant, beyond which nothing is probed.
+  [[nodiscard]] bool writable(Grant& grant, uint64_t address, uint64_t length) noexcept;
   // The kernel has just written there.
   void vouch(uint64_t address) noexcept;
   void refresh(Clock::time_point now) noexcept;

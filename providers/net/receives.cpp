@@ -17,10 +17,10 @@ FilledReceive FilledReceives::pop() noexcept {
   return receive;
 }
 
-Receives::Receives(WorkQueue& queue, const Zone* zone, SharedBuffers* shared, FilledReceives& filled,
+Receives::Receives(WorkQueue& queue, uint32_t zone, SharedBuffers* shared, FilledReceives& filled,
                    std::function<void()> supplied)
     : queue_{queue},
-      zone_{shared != nullptr ? shared->zone_ : zone},
+      zone_{zone},
       shared_{shared},
       filled_{filled},
       supplied_{std::move(supplied)},
@@ -39,7 +39,7 @@ bool Receives::take() noexcept {
   return holding_ && !backed_up();
 }
 
-bool Receives::find(KeyTable& keys, Range range, Pieces& pieces) const noexcept {
+bool Receives::find(Locator& keys, Range range, Pieces& pieces) const noexcept {
   return keys.find_local(zone_, segments_, local_write, range, pieces);
 }
 
@@ -78,8 +78,7 @@ void Receives::hold_shared(std::span<const Segment> segments, uint32_t length, u
   holding_ = true;
 }
 
-SharedBuffers::SharedBuffers(const Zone* zone, uint32_t depth, uint32_t max_segments)
-    : zone_{zone}, max_segments_{max_segments} {
+SharedBuffers::SharedBuffers(uint32_t depth, uint32_t max_segments) : max_segments_{max_segments} {
   grow(depth);
 }
 

@@ -8,8 +8,8 @@
 #include <optional>
 #include <span>
 
-#include "dapl/work_queue.h"
-#include "providers/net/keys.h"
+#include "dapl/transport/work_queue.h"
+#include "providers/net/pieces.h"
 
 namespace dapple::net {
 
@@ -46,7 +46,7 @@ class FilledReceives {
 class Receives : public boost::intrusive::list_base_hook<> {
  public:
   // `supplied` is called when `take`, having failed, may succeed although nothing was posted to `queue`.
-  Receives(WorkQueue& queue, const Zone* zone, SharedBuffers* shared, FilledReceives& filled,
+  Receives(WorkQueue& queue, uint32_t zone, SharedBuffers* shared, FilledReceives& filled,
            std::function<void()> supplied);
   Receives(const Receives&) = delete;
   Receives& operator=(const Receives&) = delete;
@@ -57,7 +57,7 @@ class Receives : public boost::intrusive::list_base_hook<> {
   // Whether there is a current buffer, and room to note its arrival.
   [[nodiscard]] bool take() noexcept;
   [[nodiscard]] uint32_t capacity() const noexcept { return capacity_; }
-  [[nodiscard]] bool find(KeyTable& keys, Range range, Pieces& pieces) const noexcept;
+  [[nodiscard]] bool find(Locator& keys, Range range, Pieces& pieces) const noexcept;
   void finish(Arrival arrival) noexcept;
 
   [[nodiscard]] bool has_filled() const noexcept { return filled_count_ != 0; }
@@ -76,7 +76,7 @@ class Receives : public boost::intrusive::list_base_hook<> {
   void hold_shared(std::span<const Segment> segments, uint32_t length, uint32_t token) noexcept;
 
   WorkQueue& queue_;
-  const Zone* zone_;
+  uint32_t zone_;
   SharedBuffers* shared_;
   FilledReceives& filled_;
   std::function<void()> supplied_;
@@ -98,7 +98,7 @@ class Receives : public boost::intrusive::list_base_hook<> {
 // The buffers of a shared receive queue that no connection has taken.
 class SharedBuffers {
  public:
-  SharedBuffers(const Zone* zone, uint32_t depth, uint32_t max_segments);
+  SharedBuffers(uint32_t depth, uint32_t max_segments);
 
   // A connection that waits gets it at once, so that one buffer makes one peer send again.
   [[nodiscard]] bool offer(const Work& receive, uint32_t token) noexcept;
@@ -117,7 +117,6 @@ class SharedBuffers {
     return segments_.get() + size_t{index} * max_segments_;
   }
 
-  const Zone* zone_;
   uint32_t max_segments_;
   uint32_t depth_ = 0;
   uint32_t first_ = 0;

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "base/memory.h"
-#include "dapl/grant.h"
 
 namespace dapple::net {
 namespace {
@@ -33,7 +32,7 @@ uint32_t wire_length(const Work& work) noexcept {
 
 }  // namespace
 
-Requester::Requester(const WorkQueue& queue, KeyTable& keys, const Zone* zone)
+Requester::Requester(const WorkQueue& queue, Locator& keys, uint32_t zone)
     : queue_{queue},
       keys_{keys},
       zone_{zone},
@@ -55,9 +54,9 @@ void Requester::posted(const Work& work) noexcept {
       // The key only matters if its region is zero-based.
       const uint32_t length = segment.segment_length;
       Pieces source;
-      if (!keys_.find_local(zone_, {&segment, 1}, local_read, {0, length, Copier::poster}, source)) {
+      if (!keys_.find_local(zone_, {&segment, 1}, local_read, {0, length, Probe::first_use}, source)) {
         copy.readable = copy.readable && is_accessible(segment.virtual_address, length, false);
-        if (copy.readable) source.add({at_address(segment.virtual_address), length, nullptr});
+        if (copy.readable) source.add({at_address(segment.virtual_address), length, 0, nullptr});
       }
       source.gather(to);
       to += length;
@@ -107,7 +106,7 @@ bool Requester::can_finish(const Work& work) noexcept {
   };
   const bool in_parts = length > most_bulk || (length > most_inline && work.segment_count > 1);
   if (!in_parts && !has_answer(work.op)) return true;
-  return length <= most_transfer && has({0, length, Copier::kernel}) && (!in_parts || has({length - 1, 1}));
+  return length <= most_transfer && has({0, length, Probe::never}) && (!in_parts || has({length - 1, 1}));
 }
 
 Outbox::Result Requester::put(const Work& work, Outbox& outbox) noexcept {
@@ -138,7 +137,7 @@ void Requester::fill(Outbox& outbox) noexcept {
     const Outbox::Result result = put(work, outbox);
     // Earlier requests get their outcomes first, after which this one is tried again.
     if (result == Outbox::Result::faulted && next_ == succeeded_) {
-      fail(work.length > most_transfer ? DAT_DTO_ERR_LOCAL_LENGTH : DAT_DTO_ERR_LOCAL_PROTECTION);
+      fail(work.length > most_transfer ? Fault::local_length : Fault::local_key);
     }
     if (result != Outbox::Result::done) break;
     ++next_;
@@ -183,7 +182,7 @@ Admission Requester::admit(const Frame& frame) noexcept {
     case Kind::ready: sound = std::exchange(paused_, false); break;
     case Kind::failure:
       sound = busy();
-      fail(Fault{frame.value} == Fault::access ? DAT_DTO_ERR_REMOTE_ACCESS : DAT_DTO_ERR_REMOTE_RESPONDER);
+      fail(refusal_from(frame.value));
       break;
     case Kind::answer:
       if (succeeded_ != next_ && has_answer(oldest().op) && frame.sequence == succeeded_ - wire_origin_ &&
@@ -199,7 +198,7 @@ Admission Requester::admit(const Frame& frame) noexcept {
 
 bool Requester::find(Range range, Pieces& pieces) noexcept {
   if (keys_.find_local(zone_, oldest().segments(), local_write, range, pieces)) return true;
-  fail(DAT_DTO_ERR_LOCAL_PROTECTION);
+  fail(Fault::local_key);
   return false;
 }
 
@@ -215,13 +214,13 @@ void Requester::bound() noexcept {
   ++wire_origin_;
 }
 
-void Requester::fail(DAT_DTO_COMPLETION_STATUS status) noexcept {
-  if (busy() && !failure_) failure_ = status;
+void Requester::fail(Fault fault) noexcept {
+  if (busy() && !failure_) failure_ = fault;
 }
 
 void Requester::fail_if_using(const Grant& region) noexcept {
   const auto inside = [&](const Segment& segment) { return segment.lmr_context == region.key; };
-  if (busy() && std::ranges::any_of(oldest().segments(), inside)) fail(DAT_DTO_ERR_LOCAL_PROTECTION);
+  if (busy() && std::ranges::any_of(oldest().segments(), inside)) fail(Fault::local_key);
 }
 
 }  // namespace dapple::net

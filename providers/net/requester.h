@@ -6,9 +6,9 @@
 #include <optional>
 #include <utility>
 
-#include "dapl/work_queue.h"
-#include "providers/net/keys.h"
+#include "dapl/transport/work_queue.h"
 #include "providers/net/outbox.h"
+#include "providers/net/pieces.h"
 #include "providers/net/wire.h"
 
 namespace dapple::net {
@@ -20,7 +20,7 @@ enum class Admission { take, drop, wait, invalid };
 // read without that queue's lock, and can be sent again.
 class Requester {
  public:
-  Requester(const WorkQueue& queue, KeyTable& keys, const Zone* zone);
+  Requester(const WorkQueue& queue, Locator& keys, uint32_t zone);
 
   void posted(const Work& work) noexcept;
   void fill(Outbox& outbox) noexcept;
@@ -41,8 +41,8 @@ class Requester {
 
   // Work before this has succeeded. A failure belongs to this one.
   [[nodiscard]] Sequence succeeded() const noexcept { return succeeded_; }
-  [[nodiscard]] std::optional<DAT_DTO_COMPLETION_STATUS> failure() const noexcept { return failure_; }
-  void fail(DAT_DTO_COMPLETION_STATUS status) noexcept;
+  [[nodiscard]] std::optional<Fault> failure() const noexcept { return failure_; }
+  void fail(Fault fault) noexcept;
   // Fails the oldest request if one of its segments lies in the region.
   void fail_if_using(const Grant& region) noexcept;
 
@@ -72,8 +72,8 @@ class Requester {
   bool rewind(uint32_t sequence) noexcept;
 
   const WorkQueue& queue_;
-  KeyTable& keys_;
-  const Zone* zone_;
+  Locator& keys_;
+  uint32_t zone_;
 
   // succeeded_ <= next_ <= posted_
   Sequence succeeded_;
@@ -87,7 +87,7 @@ class Requester {
   uint32_t unanswered_reads_ = 0;
   bool paused_ = false;
   std::optional<Sequence> doomed_;
-  std::optional<DAT_DTO_COMPLETION_STATUS> failure_;
+  std::optional<Fault> failure_;
 
   uint32_t copy_mask_;
   Sequence copy_origin_ = 0;

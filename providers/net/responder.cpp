@@ -31,10 +31,10 @@ Admission Responder::begin(const Frame& frame, Bytes inline_bytes) noexcept {
   if (!frame.has_payload()) return serve(frame, inline_bytes);
   if (frame.kind != Kind::write && !receives_.take()) return Admission::wait;
   if (is_send(frame.kind) && frame.length > receives_.capacity()) {
-    return fail(Fault::responder, DAT_DTO_ERR_LOCAL_LENGTH);
+    return fail(Fault::receive_length);
   }
-  if (frame.kind == Kind::send_invalidate && keys_.find_window(scope_, frame.key) == nullptr) {
-    return fail(Fault::access);
+  if (frame.kind == Kind::send_invalidate && keys_.table().open_binding(scope_, frame.key) == nullptr) {
+    return fail(Fault::remote_key);
   }
   return Admission::take;
 }
@@ -47,12 +47,12 @@ Admission Responder::serve(const Frame& frame, Bytes operand_bytes) noexcept {
 
   Pieces pieces;
   if (!keys_.find_remote(scope_, answer.source, answer.atomic ? remote_atomic : remote_read,
-                         {0, frame.length, answer.atomic ? Copier::library : Copier::kernel}, pieces)) {
-    return fail(Fault::access);
+                         {0, frame.length, answer.atomic ? Probe::whole : Probe::never}, pieces)) {
+    return fail(Fault::remote_key);
   }
   if (answer.atomic) {
     std::byte* const word = pieces.all().front().data;
-    if (address_of(word) % sizeof(uint64_t) != 0) return fail(Fault::responder);
+    if (address_of(word) % sizeof(uint64_t) != 0) return fail(Fault::bad_request);
     Operands operands{};
     std::memcpy(&operands, operand_bytes.data(), sizeof operands);
     answer.old_value = apply_atomic(word, frame.kind == Kind::fetch_add, operands.value, operands.compare);
@@ -73,11 +73,7 @@ bool Responder::find(Range range, Pieces& pieces) noexcept {
 }
 
 void Responder::fail_placement() noexcept {
-  if (is_send(current_.kind)) {
-    fail(Fault::responder, DAT_DTO_ERR_LOCAL_PROTECTION);
-  } else {
-    fail(Fault::access);
-  }
+  fail(is_send(current_.kind) ? Fault::receive_key : Fault::remote_key);
 }
 
 void Responder::landed(const Frame& frame) noexcept {
@@ -91,7 +87,8 @@ void Responder::succeed() noexcept {
     arrival.op = Op::write_immediate;
     arrival.value = current_.value;
   } else if (current_.kind == Kind::send_invalidate) {
-    if (Grant* const window = keys_.find_window(scope_, current_.key)) keys_.erase(*window);
+    if (Binding* binding = keys_.table().open_binding(scope_, current_.key))
+      keys_.table().invalidate(*binding);
     arrival.op = Op::send_invalidate;
     arrival.value = current_.key;
   }
@@ -100,8 +97,8 @@ void Responder::succeed() noexcept {
   ++expected_;
 }
 
-Admission Responder::fail(Fault fault, std::optional<DAT_DTO_COMPLETION_STATUS> receive_status) noexcept {
-  if (!fault_) receive_failure_ = receive_status;
+Admission Responder::fail(Fault fault) noexcept {
+  if (!fault_ && spoils_receive(fault)) receive_failure_ = fault;
   fault_ = fault;
   owes_failure_ = true;
   return Admission::drop;
@@ -148,7 +145,7 @@ void Responder::fail_answer(uint32_t sequence) noexcept {
   expected_ = sequence;
   answer_count_ = 0;
   owes_not_ready_ = owes_ready_ = false;
-  fail(Fault::access);
+  fail(Fault::remote_key);
 }
 
 void Responder::fill(Outbox& outbox) noexcept {

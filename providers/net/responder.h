@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include "providers/net/keys.h"
 #include "providers/net/outbox.h"
+#include "providers/net/pieces.h"
 #include "providers/net/receives.h"
 #include "providers/net/requester.h"
 #include "providers/net/wire.h"
@@ -15,7 +15,7 @@ namespace dapple::net {
 
 class Responder {
  public:
-  Responder(KeyTable& keys, Scope scope, Receives& receives) noexcept
+  Responder(Locator& keys, Scope scope, Receives& receives) noexcept
       : keys_{keys}, scope_{scope}, receives_{receives} {}
 
   // `wait` means that the request needs a receive; nothing has changed.
@@ -50,9 +50,7 @@ class Responder {
   [[nodiscard]] bool failed() const noexcept { return fault_.has_value(); }
   // What to say last, when the connection closes.
   [[nodiscard]] Frame farewell() const noexcept;
-  [[nodiscard]] std::optional<DAT_DTO_COMPLETION_STATUS> receive_failure() const noexcept {
-    return receive_failure_;
-  }
+  [[nodiscard]] std::optional<Fault> receive_failure() const noexcept { return receive_failure_; }
 
  private:
   struct Answer {
@@ -66,10 +64,10 @@ class Responder {
   Admission begin(const Frame& frame, Bytes inline_bytes) noexcept;
   Admission serve(const Frame& frame, Bytes operand_bytes) noexcept;
   void succeed() noexcept;
-  Admission fail(Fault fault, std::optional<DAT_DTO_COMPLETION_STATUS> receive_status = {}) noexcept;
+  Admission fail(Fault fault) noexcept;
   bool put_answer(Outbox& outbox) noexcept;
 
-  KeyTable& keys_;
+  Locator& keys_;
   Scope scope_;
   Receives& receives_;
 
@@ -84,7 +82,7 @@ class Responder {
 
   std::optional<Fault> fault_;
   bool owes_failure_ = false;
-  std::optional<DAT_DTO_COMPLETION_STATUS> receive_failure_;
+  std::optional<Fault> receive_failure_;
 
   uint32_t first_answer_ = 0;
   uint32_t answer_count_ = 0;

@@ -23,9 +23,9 @@ constexpr auto linger_time = 250ms;
 
 }  // namespace
 
-Session::Session(KeyTable& keys, Scope scope, const WorkQueue& requests, Receives& receives, BulkRules rules)
+Session::Session(Locator& keys, Scope scope, const WorkQueue& requests, Receives& receives, BulkRules rules)
     : probe_{keys.probe()},
-      bulk_copier_{rules.copier},
+      bulk_probe_{rules.probe},
       requester_{requests, keys, scope.zone},
       outbox_{rules},
       responder_{keys, scope, receives} {}
@@ -195,7 +195,7 @@ void Session::finish_frame() noexcept {
 }
 
 bool Session::find_bulk(Pieces& pieces) noexcept {
-  if (!find({frame_.end_offset() - bulk_left_, bulk_left_, bulk_copier_}, pieces)) return false;
+  if (!find({frame_.end_offset() - bulk_left_, bulk_left_, bulk_probe_}, pieces)) return false;
   bulk_end_ = address_of(pieces.all().back().data) + pieces.all().back().length - 1;
   return true;
 }
@@ -203,7 +203,7 @@ bool Session::find_bulk(Pieces& pieces) noexcept {
 void Session::bulk_arrived(uint32_t length, Moment now) noexcept {
   set_time(now);
   // The tail most likely goes to the page that the bulk ended on.
-  if (length == bulk_left_ && wanted_ && bulk_copier_ == Copier::kernel) probe_.vouch(bulk_end_);
+  if (length == bulk_left_ && wanted_ && bulk_probe_ == Probe::never) probe_.vouch(bulk_end_);
   advance_bulk(length);
 }
 
@@ -217,7 +217,7 @@ void Session::fail_bulk() noexcept {
   if (frame_.is_request()) {
     responder_.fail_placement();
   } else {
-    requester_.fail(DAT_DTO_ERR_LOCAL_PROTECTION);
+    requester_.fail(Fault::local_key);
   }
 }
 
@@ -225,7 +225,7 @@ void Session::fail_bulk() noexcept {
 
 void Session::violated(const char* what) noexcept {
   log(Level::error, "the peer sent %s", what);
-  requester_.fail(DAT_DTO_ERR_BAD_RESPONSE);
+  requester_.fail(Fault::bad_response);
   over_ = true;
 }
 

@@ -19,7 +19,7 @@ inline constexpr Moment never = Moment::max();
 
 class Session {
  public:
-  Session(KeyTable& keys, Scope scope, const WorkQueue& requests, Receives& receives, BulkRules rules);
+  Session(Locator& keys, Scope scope, const WorkQueue& requests, Receives& receives, BulkRules rules);
 
   // ---- For the link ----
 
@@ -108,7 +108,7 @@ class Session {
   void set_time(Moment now) noexcept;
 
   WriteProbe& probe_;
-  Copier bulk_copier_;
+  Probe bulk_probe_;
   bool over_ = false;
   bool heard_from_peer_ = false;
 

@@ -81,9 +81,9 @@ void NetSource::drain() noexcept {
   if (links_ != 0) collect_after([this] { engine_.catch_up(); });
 }
 
-void NetSource::set_audience(Audience audience) noexcept {
+void NetSource::set_attendance(Attendance attendance) noexcept {
   const Engine::Guard guard{engine_};
-  audience_ = audience;
+  attendance_ = attendance;
   if (!only_polled() && links_ != 0) engine_.expect_sleeper();
 }
 

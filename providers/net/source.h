@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/net/loose_list.h"
 #include "providers/net/receives.h"
 
@@ -30,7 +30,7 @@ class NetSource final : public Source, public LooseHook {
 
   void poll() noexcept override;
   void drain() noexcept override;
-  void set_audience(Audience audience) noexcept override;
+  void set_attendance(Attendance attendance) noexcept override;
 
   // [queue], without the engine's lock. Reports all that waits here.
   void collect() noexcept;
@@ -39,7 +39,7 @@ class NetSource final : public Source, public LooseHook {
 
   // ---- Under the engine's lock ----
 
-  [[nodiscard]] bool only_polled() const noexcept { return audience_ == Audience::pollers; }
+  [[nodiscard]] bool only_polled() const noexcept { return attendance_ <= Attendance::polling; }
   [[nodiscard]] bool has_news() const noexcept { return has_news_.load(std::memory_order_acquire); }
   [[nodiscard]] FilledReceives& filled_receives() noexcept { return filled_; }
   // Follows each addition to either list. With `urgent`, the progress thread reports it even if the source is
@@ -58,7 +58,7 @@ class NetSource final : public Source, public LooseHook {
   int links_ = 0;
   std::atomic<bool> has_news_{false};
   // Under the engine's lock.
-  Audience audience_ = Audience::pollers;
+  Attendance attendance_ = Attendance::absent;
   LooseList<Outlet> outlets_;
   FilledReceives filled_;
 };

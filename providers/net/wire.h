@@ -46,8 +46,6 @@ enum class Kind : uint8_t {
   compare_swap,
 };
 
-enum class Fault : uint32_t { access, responder };
-
 enum FrameFlags : uint8_t {
   prompt = 0x01,  // Somebody waits for the acknowledgement.
   solicited = 0x02,
@@ -86,8 +84,7 @@ struct Operands {
 inline bool Frame::is_sound() const noexcept {
   if (kind > Kind::compare_swap) return false;
   if (!has_payload()) {
-    return offset == 0 && bulk_length == 0 && inline_length == (is_atomic() ? sizeof(Operands) : 0) &&
-           (kind != Kind::failure || value <= static_cast<uint32_t>(Fault::responder));
+    return offset == 0 && bulk_length == 0 && inline_length == (is_atomic() ? sizeof(Operands) : 0);
   }
   if (is_last()) return inline_length <= most_inline && uint64_t{offset} + inline_length == length;
   return inline_length == 0 && bulk_length <= most_bulk && uint64_t{offset} + bulk_length < length;

@@ -99,6 +99,19 @@ DeviceInfo describe(bool direct) {
                          {"DAPPLE_SHM_COPY", direct ? "direct" : "staged"}}};
 }
 
+class ShmZone final : public Zone {
+ public:
+  explicit ShmZone(Adapter& adapter) : adapter_{adapter} {}
+
+  std::unique_ptr<Publication> publish(Grant& grant) override { return adapter_.keys().publish(grant); }
+  std::unique_ptr<SharedQueue> create_shared_queue(uint32_t /*depth*/, uint32_t /*max_segments*/) override {
+    return std::make_unique<SharedReceives>(adapter_.reactor());
+  }
+
+ private:
+  Adapter& adapter_;
+};
+
 }  // namespace
 
 const TransportModule transport_module{module_version,
@@ -106,16 +119,12 @@ const TransportModule transport_module{module_version,
                                          return std::make_unique<Adapter>(host);
                                        }};
 
-std::unique_ptr<SharedQueue> ShmZone::create_shared_queue(uint32_t /*depth*/, uint32_t /*max_segments*/) {
-  return std::make_unique<SharedReceives>(reactor_, id_);
-}
-
 // The progress thread keeps `life` until it exits, which is before the segment is unmapped.
 Adapter::Adapter(Host& host)
     : reactor_{host.reactor()},
       file_{create_memory_file("dapple-adapter", sizeof(AdapterSegment))},
       mapping_{file_, sizeof(AdapterSegment)},
-      keys_{segment()},
+      keys_{host.keys(), segment()},
       show_life_{reactor_, [this] {
                    if (pthread_mutex_trylock(&segment().life) != 0)
                      log(Level::warning, "peers will not see this process's death before they copy");
@@ -139,7 +148,7 @@ Adapter::Adapter(Host& host)
   if (shows_life) show_life_.schedule();
 }
 
-std::unique_ptr<Zone> Adapter::create_zone() { return std::make_unique<ShmZone>(keys_, reactor_, next_id()); }
+std::unique_ptr<Zone> Adapter::create_zone() { return std::make_unique<ShmZone>(*this); }
 
 std::unique_ptr<Source> Adapter::create_source(Lock& lock, uint32_t /*length*/) {
   return std::make_unique<ShmSource>(*this, lock);

@@ -10,8 +10,8 @@ namespace dapple::shm {
 class Bell {
  public:
   // `rung` is set while a doorbell is on its way over `socket`.
-  Bell(const std::atomic<uint32_t>& interest, std::atomic<uint32_t>& rung, const Fd& socket) noexcept
-      : interest_{interest}, rung_{rung}, socket_{socket} {}
+  Bell(const std::atomic<uint32_t>& bell_flags, std::atomic<uint32_t>& rung, const Fd& socket) noexcept
+      : bell_flags_{bell_flags}, rung_{rung}, socket_{socket} {}
 
   void open(AdapterSegment& peer, BellAddress address) noexcept {
     board_ = &peer.boards[address.board];
@@ -28,13 +28,13 @@ class Bell {
   // The first half of that.
   [[nodiscard]] bool is_needless() const noexcept {
     compiler_fence();  // Pairs with the remote fence in ShmSource::fence_after_changes.
-    return interest_.load(std::memory_order_relaxed) == streaming;
+    return bell_flags_.load(std::memory_order_relaxed) == streaming;
   }
 
  private:
   bool ring_with_fence(bool urgent) noexcept;
 
-  const std::atomic<uint32_t>& interest_;
+  const std::atomic<uint32_t>& bell_flags_;
   std::atomic<uint32_t>& rung_;
   const Fd& socket_;
   Board* board_ = nullptr;

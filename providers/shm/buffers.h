@@ -9,36 +9,14 @@
 
 #include "base/cpu.h"
 #include "base/memory.h"
+#include "dapl/transport/probe.h"
 #include "providers/shm/keys.h"
 #include "providers/shm/tuning.h"
 
 namespace dapple::shm {
 
-// Registered memory can be unmapped, and the library installs no signal handler, so before it touches a range
-// with its own instructions it asks the kernel.
-enum class Probe {
-  never,      // The kernel will do the copying.
-  first_use,  // A system call would be most of the cost, so only a region that is new is probed.
-  always,
-};
-
-[[gnu::noinline]] inline bool ask_kernel(KeyEntry& entry, uint64_t address, uint64_t length,
-                                         bool for_writing) noexcept {
-  if (!seems_accessible(address, length, for_writing)) return false;
-  const uint32_t use = for_writing ? seen_writable : seen_readable;
-  if (length != 0 && (entry.rights.load(std::memory_order_relaxed) & use) == 0)
-    entry.rights.fetch_or(use, std::memory_order_relaxed);
-  return true;
-}
-
-[[nodiscard]] inline bool passes(Probe probe, const Granted& range, uint64_t length,
-                                 bool for_writing) noexcept {
-  if (probe == Probe::never) return true;
-  const uint32_t use = for_writing ? seen_writable : seen_readable;
-  const bool exercised = (range.entry->rights.load(std::memory_order_relaxed) & use) != 0;
-  if (probe == Probe::first_use && exercised) [[likely]]
-    return true;
-  return ask_kernel(*range.entry, range.address, length, for_writing);
+[[nodiscard]] inline bool passes(Probe probe, const Granted& range, uint64_t length, bool writing) noexcept {
+  return passes(probe, range.entry->rights, range.address, length, writing);
 }
 
 // To or from the bulk ring. The C library takes the string instruction for longer copies, and short steps
@@ -80,13 +58,13 @@ inline void copy_payload(std::byte* to, const std::byte* from, size_t length) no
 class Buffers {
  public:
   // Covers the first `length` bytes of the work. False if a segment among them is not the work's to use.
-  [[nodiscard]] bool resolve(const Scope& scope, const Work& work, uint32_t length, Probe probe) noexcept {
+  [[nodiscard]] bool resolve(const KeyView& view, const Work& work, uint32_t length, Probe probe) noexcept {
     const uint32_t right = local_right(work.op);
     count_ = 0;
     for (const Segment& segment : work.segments()) {
       if (length == 0) break;
       const uint32_t used = std::min(length, segment.segment_length);
-      const Granted range = check_own_key(scope, segment.lmr_context, segment.virtual_address, used, right);
+      const Granted range = check_own_key(view, segment.lmr_context, segment.virtual_address, used, right);
       if (range ? !passes(probe, range, used, right == local_write) : !goes_inline(work, segment))
         return false;
       pieces_[count_++] = {at_address(range ? range.address : segment.virtual_address), used};

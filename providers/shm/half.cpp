@@ -13,9 +13,9 @@ constinit const std::atomic<uint64_t> blank_header{0};
 
 }  // namespace
 
-Half::Half(ShmSource& source, std::atomic<uint32_t>& interest, Need need)
+Half::Half(ShmSource& source, std::atomic<uint32_t>& bell_flags, Need need)
     : source_{source},
-      interest_{interest},
+      bell_flags_{bell_flags},
       index_{source.attach(*this)},
       need_{need},
       cold_lookout_{&blank_header, &blank_header, this, 1} {
@@ -29,7 +29,7 @@ BellAddress Half::bell_address() const noexcept { return {source_.board_index(),
 void Half::publish() noexcept {
   const uint32_t wanted = (need_ != Need::nothing ? awaited : 0U) |
                           (need_ == Need::completions ? patient : 0U) | (hot_ ? hot : 0U);
-  interest_.store(closed_ ? closed : streaming_ ? streaming : wanted, std::memory_order_relaxed);
+  bell_flags_.store(closed_ ? closed : streaming_ ? streaming : wanted, std::memory_order_relaxed);
 }
 
 bool Half::republish() noexcept {

@@ -29,7 +29,7 @@ class Half : public Interface {
     progress,     // It must go on even if the consumer makes no call.
   };
 
-  Half(ShmSource& source, std::atomic<uint32_t>& interest, Need need);
+  Half(ShmSource& source, std::atomic<uint32_t>& bell_flags, Need need);
   ~Half() override;
 
   [[nodiscard]] Need need() const noexcept { return need_; }
@@ -76,7 +76,7 @@ class Half : public Interface {
   void publish() noexcept;
 
   ShmSource& source_;
-  std::atomic<uint32_t>& interest_;
+  std::atomic<uint32_t>& bell_flags_;
   Lookout* lookout_ = &cold_lookout_;  // Or one of the source's.
   uint32_t index_;
   uint32_t sender_ = 0;

@@ -10,7 +10,7 @@
 #include <span>
 
 #include "base/fd.h"
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/shm/layout.h"
 
 namespace dapple::shm {

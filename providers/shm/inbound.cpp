@@ -10,34 +10,33 @@
 namespace dapple::shm {
 namespace {
 
-bool can_fill(const Scope& scope, const Segment& segment) {
-  return static_cast<bool>(check_own_key(scope, segment.lmr_context, segment.virtual_address,
-                                         segment.segment_length, local_write));
+bool can_fill(const KeyView& view, const Segment& segment) {
+  return static_cast<bool>(
+      check_own_key(view, segment.lmr_context, segment.virtual_address, segment.segment_length, local_write));
 }
 
-[[gnu::noinline]] bool can_fill_all(const Scope& scope, const Work& work) {
+[[gnu::noinline]] bool can_fill_all(const KeyView& view, const Work& work) {
   return std::ranges::all_of(work.segments(),
-                             [&](const Segment& segment) { return can_fill(scope, segment); });
+                             [&](const Segment& segment) { return can_fill(view, segment); });
 }
 
 }  // namespace
 
-Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyTable& keys, const Scope& own,
-                 Riders& riders, const Fd& socket)
-    : Half{static_cast<ShmSource&>(spec.receive_source), lane.channel.target_interest, Need::progress},
+Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, PublishedKeys& keys,
+                 const KeyView& own, Riders& riders, const Fd& socket)
+    : Half{static_cast<ShmSource&>(spec.receive_source), lane.channel.target_bell_flags, Need::progress},
       lane_{lane},
       queue_{spec.receives},
       riders_{riders},
       given_credit_{&riders.their_credit},
       own_{own},
-      receive_scope_{own},
+      receive_view_{own.adapter, {spec.receive_zone, own.scope.link}},
       shared_{static_cast<SharedReceives*>(spec.shared)},
       tickets_{lane.channel.ticket},
-      bell_{lane.channel.initiator_interest, opposite.target_rung, socket},
+      bell_{lane.channel.initiator_bell_flags, opposite.target_rung, socket},
       owner_{spec.owner},
       keys_{keys},
-      remote_{lane.channel.share_access, opposite.target_interest} {
-  if (shared_ != nullptr) receive_scope_.zone = shared_->zone();
+      remote_{lane.channel.share_access, opposite.target_bell_flags} {
   look_out_for(lane_.slot(0).header, 1, &lane_.slot(0));
   lane_.channel.credit.store(0);  // An accept that failed may have left another endpoint's.
   publish_waiting();
@@ -49,7 +48,7 @@ void Inbound::pair_with(Outbound& outbound) noexcept {
 
 void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
   peer_ = &peer;
-  theirs_ = {&peer.segment(), greeting.zone, greeting.link};
+  theirs_ = {&peer.segment(), {greeting.zone, greeting.link}};
   // Such a peer sends a count in place of a credit: see Body.
   if (greeting.shares_receives != 0) given_credit_ = &riders_.their_consumed;
   // A process in another PID namespace has no id here, so each of its adapters counts as a sender.
@@ -292,9 +291,9 @@ Inbound::Served Inbound::find_receive() noexcept {
 
 [[gnu::flatten, gnu::noinline]] Inbound::Served Inbound::claim_receive() noexcept {
   if (shared_ == nullptr) return corrupt("a message with no credit");
-  if (queue_.claim_shared()) return Served::slot;
+  if (queue_.claim_shared(WorkQueue::oldest_buffer)) return Served::slot;
   shared_->note_starved();
-  return queue_.claim_shared() ? Served::slot : Served::not_yet;
+  return queue_.claim_shared(WorkQueue::oldest_buffer) ? Served::slot : Served::not_yet;
 }
 
 void Inbound::finish_receive(Arrival arrival) noexcept {
@@ -310,7 +309,7 @@ inline std::byte* Inbound::plain_buffer(uint32_t length) const noexcept {
     return nullptr;
   if (probe_for(length) != Probe::first_use) [[unlikely]]
     return nullptr;
-  return at_address(check_own_key(receive_scope_, first.lmr_context, first.virtual_address, length,
+  return at_address(check_own_key(receive_view_, first.lmr_context, first.virtual_address, length,
                                   local_write | seen_writable)
                         .address);
 }
@@ -368,15 +367,15 @@ inline Inbound::Served Inbound::serve_small_send(const Slot& slot, uint32_t leng
   }
 
   const Work& receive = queue_.oldest();
-  if (fragment.total > receive.length) return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
+  if (fragment.total > receive.length) return refuse(Fault::receive_length);
   Buffers buffers;
   const Probe probe = fragment.offset == 0 ? probe_for(fragment.total) : Probe::never;
-  if (fragment.unreachable != 0 || !buffers.resolve(receive_scope_, receive, fragment.total, probe))
-    return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
+  if (fragment.unreachable != 0 || !buffers.resolve(receive_view_, receive, fragment.total, probe))
+    return refuse(Fault::receive_key);
 
   const bool last = fragment.offset + fragment.length == fragment.total;
-  if (last && fragment.op == Op::send_invalidate && !keys_.invalidate(own_, fragment.key)) {
-    return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
+  if (last && fragment.op == Op::send_invalidate && !keys_.invalidate(own_.scope, fragment.key)) {
+    return refuse(Fault::remote_key);
   }
   buffers.scatter(fragment.offset, fragment.length, data, last, fragment.in_steps != 0);
   if (last) finish_receive({fragment.op, solicited, fragment.total, fragment.key});
@@ -411,15 +410,11 @@ Inbound::Served Inbound::serve_placement(const Slot& slot, bool solicited) noexc
 
 // ---- Failures ----
 
-[[gnu::noinline]] Inbound::Served Inbound::fail_receive(DAT_DTO_COMPLETION_STATUS own_status) noexcept {
-  queue_.fail(own_status);
-  return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
-}
-
-[[gnu::noinline]] Inbound::Served Inbound::refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noexcept {
+[[gnu::noinline]] Inbound::Served Inbound::refuse(Fault fault) noexcept {
+  if (spoils_receive(fault)) queue_.fail(fault);
   serving_ = false;
   lane_.channel.consumed.store(consumed_, std::memory_order_release);
-  lane_.channel.fault.store(initiator_status, std::memory_order_release);
+  lane_.channel.fault.store(static_cast<uint32_t>(fault), std::memory_order_release);
   bell_.ring();
   owner_.ended(Ending::broken);
   return Served::failed;
@@ -427,7 +422,7 @@ Inbound::Served Inbound::serve_placement(const Slot& slot, bool solicited) noexc
 
 [[gnu::noinline]] Inbound::Served Inbound::corrupt(const char* what) noexcept {
   log(Level::error, "closing a connection whose peer left %s in shared memory", what);
-  return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
+  return refuse(Fault::bad_request);
 }
 
 }  // namespace dapple::shm

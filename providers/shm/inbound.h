@@ -5,7 +5,7 @@
 #include "providers/shm/bell.h"
 #include "providers/shm/credits.h"
 #include "providers/shm/half.h"
-#include "providers/shm/key_table.h"
+#include "providers/shm/published_keys.h"
 #include "providers/shm/remote_memory.h"
 #include "providers/shm/tickets.h"
 
@@ -16,7 +16,7 @@ class SharedReceives;
 
 class Inbound final : public Half {
  public:
-  Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, KeyTable& keys, const Scope& own,
+  Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, PublishedKeys& keys, const KeyView& own,
           Riders& riders, const Fd& socket);
 
   void pair_with(Outbound& outbound) noexcept;
@@ -60,11 +60,10 @@ class Inbound final : public Half {
   Served claim_receive() noexcept;
   [[nodiscard]] std::byte* plain_buffer(uint32_t length) const noexcept;
   void finish_receive(Arrival arrival) noexcept;
-  Served fail_receive(DAT_DTO_COMPLETION_STATUS own_status) noexcept;
-  Served refuse(DAT_DTO_COMPLETION_STATUS initiator_status) noexcept;
+  Served refuse(Fault fault) noexcept;
   Served corrupt(const char* what) noexcept;
   [[nodiscard]] Probe probe_for(uint32_t length) const noexcept {
-    return length <= tuning::largest_unprobed && is_polled() ? Probe::first_use : Probe::always;
+    return length <= tuning::largest_unprobed && is_polled() ? Probe::first_use : Probe::ends;
   }
   [[nodiscard]] uint32_t published() const noexcept { return credit_.receives - receives_used_; }
   void publish_within_window(const Work& work) noexcept;
@@ -76,8 +75,8 @@ class Inbound final : public Half {
   WorkQueue& queue_;
   Riders& riders_;
   std::atomic<uint64_t>* given_credit_;  // Where a slot's credit goes.
-  Scope own_;
-  Scope receive_scope_;  // A shared queue's buffers may belong to another zone.
+  KeyView own_;
+  KeyView receive_view_;  // A shared queue's buffers may belong to another zone.
   SharedReceives* shared_;
   uint32_t consumed_ = 0;
   Credit credit_{};
@@ -92,9 +91,9 @@ class Inbound final : public Half {
   Bell bell_;
 
   LinkOwner& owner_;
-  KeyTable& keys_;
+  PublishedKeys& keys_;
   Peer* peer_ = nullptr;
-  Scope theirs_;
+  KeyView theirs_;
   RemoteMemory remote_;
 };
 

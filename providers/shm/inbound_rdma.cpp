@@ -16,7 +16,7 @@ Inbound::Served Inbound::serve_ticketed(Slot& slot, Kind kind, uint32_t length) 
 
 [[gnu::noinline]] Inbound::Served Inbound::serve_unclaimed(Tickets::Claim claim) noexcept {
   if (claim == Tickets::Claim::being_copied) return Served::not_yet;
-  if (claim == Tickets::Claim::unreachable) return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
+  if (claim == Tickets::Claim::unreachable) return refuse(Fault::remote_key);
   if (claim != Tickets::Claim::done_by_initiator) return corrupt("an impossible ticket");
   tickets_.advance();
   rdma_offset_ = 0;
@@ -30,9 +30,8 @@ inline Inbound::Served Inbound::serve_small_write(SmallWrite& write, uint32_t le
   const uint64_t address = write.address;
   const uint32_t key = write.key;
   compiler_fence();  // Each is read once.
-  const Granted range = check_key(own_, key, address, length, remote_write | seen_writable);
-  if (range && range.entry->is_window.load(std::memory_order_relaxed) == 0 &&
-      probe_for(length) == Probe::first_use) [[likely]] {
+  const Granted range = check_key(own_, key, address, length, remote_write | seen_writable | of_region);
+  if (range && probe_for(length) == Probe::first_use) [[likely]] {
     copy_payload(at_address(range.address), write.payload.data(), length);
     return Served::slot;
   }
@@ -58,16 +57,16 @@ inline Inbound::Served Inbound::serve_small_write(SmallWrite& write, uint32_t le
 
   const uint32_t right = remote_right(fragment.op);
   if (fragment.total != 0) {
-    std::unique_lock<std::mutex> pin;
+    PublishedKeys::Pin pin;
     const Granted range =
         keys_.check_and_pin(own_, fragment.key, fragment.remote_address, fragment.total, right, pin);
     const bool probed =
         fragment.offset != 0 && (fragment.op == Op::write_immediate || fragment.offset == rdma_offset_);
     const Probe probe = probed                  ? Probe::never
                         : right == remote_write ? probe_for(fragment.total)
-                                                : Probe::always;
+                                                : Probe::ends;
     if (!range || fragment.unreachable != 0 || !passes(probe, range, fragment.total, right != remote_read)) {
-      return refuse(DAT_DTO_ERR_REMOTE_ACCESS);
+      return refuse(Fault::remote_key);
     }
     std::byte* memory = at_address(range.address + fragment.offset);
     const bool in_steps = fragment.in_steps != 0;
@@ -77,7 +76,7 @@ inline Inbound::Served Inbound::serve_small_write(SmallWrite& write, uint32_t le
       (last ? copy_bulk_tail_last : copy_bulk)(memory, data, fragment.length, in_steps);
     } else {
       if (fragment.length != sizeof(uint64_t) || address_of(memory) % sizeof(uint64_t) != 0) {
-        return refuse(DAT_DTO_ERR_REMOTE_RESPONDER);
+        return refuse(Fault::bad_request);
       }
       const uint64_t old_value =
           apply_atomic(memory, fragment.op == Op::fetch_add, fragment.value, fragment.compare);
@@ -100,10 +99,10 @@ inline Inbound::Served Inbound::serve_small_write(SmallWrite& write, uint32_t le
   }
 
   Buffers own;
-  std::unique_lock<std::mutex> pin;
+  PublishedKeys::Pin pin;
   if (share.op == Op::send) {
     if (shared_ != nullptr || queue_.outstanding() == 0 || share.to > queue_.oldest().length ||
-        !own.resolve(receive_scope_, queue_.oldest(), share.to, Probe::never)) {
+        !own.resolve(receive_view_, queue_.oldest(), share.to, Probe::never)) {
       return Served::slot;
     }
   } else {

@@ -1,18 +1,15 @@
-// Reading an adapter's key table: its own, or a peer's.
+// Reading an adapter's published keys: its own, or a peer's.
 #pragma once
 
-#include <optional>
-
-#include "dapl/grant.h"
+#include "dapl/transport/grant.h"
 #include "providers/shm/layout.h"
 
 namespace dapple::shm {
 
 // Whose keys count on a link, at one of its ends.
-struct Scope {
+struct KeyView {
   AdapterSegment* adapter = nullptr;
-  uint32_t zone = 0;
-  uint32_t link = 0;
+  Scope scope;
 };
 
 // A checked range. It stays valid for as long as the entry holds the key.
@@ -29,27 +26,26 @@ inline KeyEntry& entry_for(AdapterSegment& adapter, uint32_t key) noexcept {
 }
 
 // Enough for this process's own regions, whose entries are not reused while a queue's lock is held.
-[[nodiscard]] inline Granted check_own_key(const Scope& scope, uint32_t key, uint64_t address,
-                                           uint64_t length, uint32_t rights) noexcept {
+[[nodiscard]] inline Granted check_own_key(const KeyView& view, uint32_t key, uint64_t address,
+                                           uint64_t length, uint32_t rights,
+                                           bool may_be_binding = false) noexcept {
   constexpr auto relaxed = std::memory_order_relaxed;
-  KeyEntry& entry = entry_for(*scope.adapter, key);
-  if (entry.key.load(std::memory_order_acquire) != key || entry.zone.load(relaxed) != scope.zone ||
-      (~entry.rights.load(relaxed) & rights) != 0) {
-    return {};
-  }
-  const uint64_t offset = address - entry.origin.load(relaxed);
-  if (!within(offset, length, entry.length.load(relaxed))) return {};
-  return {&entry, key, entry.address.load(relaxed) + offset};
+  KeyEntry& entry = entry_for(*view.adapter, key);
+  if (entry.key.load(std::memory_order_acquire) != key) return {};
+  const Terms terms{.extent = {entry.address.load(relaxed), entry.length.load(relaxed),
+                               entry.rights.load(relaxed), entry.shift.load(relaxed)},
+                    .zone = entry.zone.load(relaxed),
+                    .only_link = may_be_binding ? entry.only_link.load(relaxed) : 0};
+  if (!terms.allow(view.scope, address, length, rights)) return {};
+  return {&entry, key, terms.extent.real(address)};
 }
 
-[[nodiscard]] inline Granted check_key(const Scope& scope, uint32_t key, uint64_t address, uint64_t length,
+// For an entry that may change while it is read.
+[[nodiscard]] inline Granted check_key(const KeyView& view, uint32_t key, uint64_t address, uint64_t length,
                                        uint32_t rights) noexcept {
-  const Granted range = check_own_key(scope, key, address, length, rights);
-  if (!range) return {};
-  const uint32_t only_link = range.entry->only_link.load(std::memory_order_relaxed);
-  order_fence();  // Pairs with the one in KeyTable::publish.
-  const bool unchanged = range.entry->key.load(std::memory_order_relaxed) == key && key != 0;
-  if (!unchanged || (only_link != 0 && only_link != scope.link)) return {};
+  const Granted range = check_own_key(view, key, address, length, rights, true);
+  order_fence();  // Pairs with the one in PublishedKeys::Entry::open.
+  if (!range || range.entry->key.load(std::memory_order_relaxed) != key || key == 0) return {};
   return {range.entry, key, range.address};  // Copying it whole would defeat store forwarding.
 }
 

@@ -12,7 +12,8 @@
 
 #include "base/cpu.h"
 #include "base/memory.h"
-#include "dapl/work.h"
+#include "dapl/transport/attendance.h"
+#include "dapl/transport/work.h"
 
 namespace dapple::shm {
 
@@ -29,30 +30,21 @@ inline constexpr uint32_t key_index_bits = 18;
 inline constexpr uint32_t key_count = 1U << key_index_bits;
 inline constexpr uint32_t board_count = 16384;
 
-// Kept with an entry's rights: its memory has been found readable, or writable, before.
-inline constexpr uint32_t seen_readable = 0x100;
-inline constexpr uint32_t seen_writable = 0x200;
+// Kept with an entry's rights, as `seen_readable` and `seen_writable` are: it is not a binding.
+inline constexpr uint32_t of_region = 0x400;
 
-// A region or a bound window. The key is zero while the other fields change, and a free entry has no rights.
+// The Terms of a region or an open binding. The key is zero while the other fields change, and a free entry
+// has no rights.
 struct alignas(cache_line) KeyEntry {
   std::atomic<uint32_t> key;
   std::atomic<uint32_t> rights;
   std::atomic<uint32_t> zone;
   std::atomic<uint32_t> only_link;  // Or zero.
-  std::atomic<uint64_t> origin;     // What triplets call the first byte.
+  std::atomic<uint64_t> shift;
   std::atomic<uint64_t> address;
   std::atomic<uint64_t> length;
   std::atomic<uint64_t> allocation;  // Names the dapple_mem_alloc block that holds it, or is zero.
   std::atomic<uint64_t> allocation_start;
-  std::atomic<uint32_t> is_window;
-};
-
-// How the consumer of an EVD will learn of a message.
-enum class Attendance : uint32_t {
-  absent,    // It will not: the message must land by itself, or the progress thread be rung.
-  polling,   // By polling. If it stops, its progress thread notices and takes over.
-  sleeping,  // Through the futex.
-  watching,  // Through its progress thread.
 };
 
 inline constexpr uint32_t mark_count = 64 * 64;
@@ -207,8 +199,8 @@ struct Descriptor {
   std::atomic<uint32_t> key;
 };
 
-// What one half of a link wants to be told. See Half and Bell.
-enum Interest : uint32_t {
+// How one half of a link wants to be rung. See Half and Bell.
+enum BellFlags : uint32_t {
   awaited = 1,    // It is waiting for the peer.
   hot = 2,        // Every poll looks at it, so it need not be marked.
   streaming = 4,  // Alone: nothing is needed, not even a fence. Revoked with a remote fence.
@@ -228,16 +220,16 @@ struct Channel {
   // Written by the target.
   alignas(line_pair) std::atomic<uint64_t> credit;
   alignas(line_pair) std::atomic<uint32_t> consumed;
-  std::atomic<uint32_t> fault;    // The initiator's status for the slot after those consumed.
+  std::atomic<uint32_t> fault;    // The Fault of the slot after those consumed.
   std::atomic<uint32_t> rescues;  // Slots with a ticket that no poll came for.
-  alignas(line_pair) std::atomic<uint32_t> target_interest;
+  alignas(line_pair) std::atomic<uint32_t> target_bell_flags;
   Access share_access;
 
   // Written by both, but seldom by the initiator.
   alignas(line_pair) std::atomic<uint32_t> ticket;
 
   // Written by the initiator.
-  alignas(line_pair) std::atomic<uint32_t> initiator_interest;
+  alignas(line_pair) std::atomic<uint32_t> initiator_bell_flags;
   Access access;
   alignas(line_pair) std::atomic<uint32_t> target_rung;  // A doorbell is on its way to the target's process.
 };

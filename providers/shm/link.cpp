@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/log.h"
+#include "providers/shm/mappable.h"
 #include "providers/shm/revocation.h"
 
 namespace dapple::shm {
@@ -13,13 +14,13 @@ using Type = Message::Type;
 ShmLink::ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping> segment, bool active)
     : adapter_{adapter},
       owner_{spec.owner},
-      scope_{&adapter.segment(), static_cast<ShmZone&>(spec.zone).id(), adapter.next_id()},
+      view_{&adapter.segment(), spec.scope},
       shares_receives_{spec.shared != nullptr},
       segment_{std::move(segment)},
       out_lane_{segment_->as<ConnectionSegment>(), active ? 0U : 1U},
       in_lane_{segment_->as<ConnectionSegment>(), active ? 1U : 0U},
-      inbound_{spec, in_lane_, out_lane_.channel, adapter.keys(), scope_, riders_, socket_},
-      outbound_{spec, out_lane_, in_lane_, adapter.keys(), scope_, riders_, socket_, adapter.reactor()},
+      inbound_{spec, in_lane_, out_lane_.channel, adapter.keys(), view_, riders_, socket_},
+      outbound_{spec, out_lane_, in_lane_, adapter.keys(), view_, riders_, socket_, adapter.reactor()},
       redial_{adapter.reactor(), [this] {
                 if (guarded([&] { return continue_dialling(), DAT_RETURN{DAT_SUCCESS}; }) != DAT_SUCCESS) {
                   end(Ending::broken);
@@ -39,8 +40,8 @@ ShmLink::~ShmLink() {
 Message ShmLink::greet(Type type, PrivateData data) const noexcept {
   Message message{.type = type,
                   .greeting = {.identity = adapter_.identity(),
-                               .zone = scope_.zone,
-                               .link = scope_.link,
+                               .zone = view_.scope.zone,
+                               .link = view_.scope.link,
                                .inbound = inbound_.bell_address(),
                                .outbound = outbound_.bell_address(),
                                .shares_receives = shares_receives_ ? 1U : 0U,
@@ -171,7 +172,7 @@ void ShmLink::answer_doorbell() noexcept {
 void ShmLink::share_block(const Message& query) noexcept {
   const KeyEntry& entry = entry_for(adapter_.segment(), query.key);
   AllocationFile block;
-  if (entry.key.load() == query.key && entry.zone.load() == scope_.zone) {
+  if (entry.key.load() == query.key && entry.zone.load() == view_.scope.zone) {
     block = share_allocation({query.allocation, entry.allocation_start.load()});
   }
   const Message reply{.type = Type::map_reply, .allocation = query.allocation, .allocation_size = block.size};

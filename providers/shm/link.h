@@ -13,7 +13,7 @@
 
 namespace dapple::shm {
 
-// A link's id, as the port that clients see.
+// A link's number, as the port that clients see.
 inline uint16_t port_of(uint32_t link) noexcept { return static_cast<uint16_t>(32768 + link % 28000); }
 
 class ShmLink final : public Link, public OwnsItsLines {
@@ -35,7 +35,7 @@ class ShmLink final : public Link, public OwnsItsLines {
   void start_request(const Work& work) noexcept override { outbound_.start(work); }
   void start_receive(const Work& work) noexcept override { inbound_.publish_newest(work); }
   void halt() noexcept override;
-  [[nodiscard]] uint16_t local_port() const noexcept override { return port_of(scope_.link); }
+  [[nodiscard]] uint16_t local_port() const noexcept override { return port_of(view_.scope.link); }
 
  private:
   enum class Phase { dialling, awaiting_answer, awaiting_ready, connected, over };
@@ -61,7 +61,7 @@ class ShmLink final : public Link, public OwnsItsLines {
 
   Adapter& adapter_;
   LinkOwner& owner_;
-  Scope scope_;
+  KeyView view_;
   bool shares_receives_;
   Phase phase_ = Phase::dialling;
   std::shared_ptr<Mapping> segment_;

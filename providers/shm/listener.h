@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 
 namespace dapple::shm {
 

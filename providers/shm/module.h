@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "base/export.h"
-#include "dapl/module.h"
+#include "dapl/transport/module.h"
 
 namespace dapple::shm {
 

@@ -6,19 +6,19 @@
 
 namespace dapple::shm {
 
-Outbound::Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite, KeyTable& keys,
-                   const Scope& own, Riders& riders, const Fd& socket, Reactor& reactor)
-    : Half{static_cast<ShmSource&>(spec.request_source), lane.channel.initiator_interest, Need::nothing},
+Outbound::Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite, PublishedKeys& keys,
+                   const KeyView& own, Riders& riders, const Fd& socket, Reactor& reactor)
+    : Half{static_cast<ShmSource&>(spec.request_source), lane.channel.initiator_bell_flags, Need::nothing},
       ring_{lane, riders, spec.shared != nullptr},
       queue_{spec.requests},
       own_{own},
-      bell_{lane.channel.target_interest, lane.channel.target_rung, socket},
+      bell_{lane.channel.target_bell_flags, lane.channel.target_rung, socket},
       opposite_{&spec.receive_source != &spec.request_source ? opposite.slots : nullptr},
       started_{spec.requests.posted()},
       tickets_{lane.channel.ticket},
       owner_{spec.owner},
       keys_{keys},
-      remote_{lane.channel.access, lane.channel.target_interest},
+      remote_{lane.channel.access, lane.channel.target_bell_flags},
       blocks_{socket},
       bulk_use_{reactor, source().lock(), [this] { give_back_bulk(); }},
       resume_{reactor, [this] {
@@ -28,7 +28,7 @@ Outbound::Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite,
 
 void Outbound::open(Peer& peer, const Greeting& greeting) noexcept {
   peer_ = &peer;
-  theirs_ = {&peer.segment(), greeting.zone, greeting.link};
+  theirs_ = {&peer.segment(), {greeting.zone, greeting.link}};
   turns_ = &turn_counter(greeting.identity.id, greeting.inbound.board);
   peer_shares_receives_ = greeting.shares_receives != 0;
   bell_.open(peer.segment(), greeting.inbound);
@@ -170,10 +170,7 @@ void Outbound::halt() noexcept {
   if (fault == 0 || !running_) return;
   stop();
   const bool work_is_at_fault = trusted_end_ == ring_.consumed() && ring_.sent() != ring_.consumed();
-  if (work_is_at_fault && queue_.outstanding() != 0) {
-    queue_.fail(fault == DAT_DTO_ERR_REMOTE_ACCESS ? DAT_DTO_ERR_REMOTE_ACCESS
-                                                   : DAT_DTO_ERR_REMOTE_RESPONDER);
-  }
+  if (work_is_at_fault && queue_.outstanding() != 0) queue_.fail(refusal_from(fault));
   owner_.ended(Ending::broken);
 }
 
@@ -204,9 +201,9 @@ bool Outbound::finish_flight(bool by_target) noexcept {
 [[gnu::noinline]] bool Outbound::take_reply(const InFlight& flight) noexcept {
   const Work& work = queue_.oldest();
   Buffers buffers;
-  if (!buffers.resolve(own_, work, work.length, flight.is_first ? Probe::always : Probe::never)) {
+  if (!buffers.resolve(own_, work, work.length, flight.is_first ? Probe::ends : Probe::never)) {
     stop();
-    queue_.fail(DAT_DTO_ERR_LOCAL_PROTECTION);
+    queue_.fail(Fault::local_key);
     return false;
   }
   buffers.scatter(flight.work_offset, flight.length, flight.data, flight.finishes_work,

@@ -10,8 +10,8 @@
 #include "providers/shm/copy_trials.h"
 #include "providers/shm/half.h"
 #include "providers/shm/idle_timer.h"
-#include "providers/shm/key_table.h"
 #include "providers/shm/peer_blocks.h"
+#include "providers/shm/published_keys.h"
 #include "providers/shm/remote_memory.h"
 #include "providers/shm/ring_writer.h"
 #include "providers/shm/target_record.h"
@@ -21,8 +21,8 @@ namespace dapple::shm {
 
 class Outbound final : public Half {
  public:
-  Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite, KeyTable& keys, const Scope& own,
-           Riders& riders, const Fd& socket, Reactor& reactor);
+  Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite, PublishedKeys& keys,
+           const KeyView& own, Riders& riders, const Fd& socket, Reactor& reactor);
 
   void open(Peer& peer, const Greeting& greeting) noexcept;
   bool send_at_once(const Segment& data, bool solicited) noexcept;
@@ -168,8 +168,8 @@ class Outbound final : public Half {
 
   RingWriter ring_;
   WorkQueue& queue_;
-  Scope own_;
-  Scope theirs_;
+  KeyView own_;
+  KeyView theirs_;
   Bell bell_;
   const Slot* opposite_;  // The inbound half's slots, if polling this EVD does not serve them.
   TurnCounter* turns_ = nullptr;
@@ -207,7 +207,7 @@ class Outbound final : public Half {
   std::optional<CopyMethod> trial_;
 
   LinkOwner& owner_;
-  KeyTable& keys_;
+  PublishedKeys& keys_;
   RemoteMemory remote_;
   PeerBlocks blocks_;
   IdleTimer bulk_use_;

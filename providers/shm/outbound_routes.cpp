@@ -10,7 +10,7 @@ bool takes_receive(Op op) { return is_send(op) || op == Op::write_immediate; }
 bool has_reply(Op op) { return local_right(op) == local_write; }
 
 Probe probe_for(uint32_t length) {
-  return length <= tuning::largest_unprobed ? Probe::first_use : Probe::always;
+  return length <= tuning::largest_unprobed ? Probe::first_use : Probe::ends;
 }
 
 // The last piece always holds the whole tail.
@@ -105,7 +105,7 @@ Outbound::Step Outbound::finish_now() noexcept {
 // Earlier work completes first, so this is found out again when its turn comes.
 Outbound::Step Outbound::fail_locally() noexcept {
   if (!is_oldest()) return Step::blocked;
-  queue_.fail(DAT_DTO_ERR_LOCAL_PROTECTION);
+  queue_.fail(Fault::local_key);
   return stop();
 }
 
@@ -119,8 +119,8 @@ Outbound::Step Outbound::stop() noexcept {
 Outbound::Step Outbound::after_copy_failed(const Work& work, Outcome outcome) noexcept {
   if (outcome == Outcome::refused) return stage(work, Route::ring_judged);
   Buffers buffers;
-  return buffers.resolve(own_, work, work.length, Probe::always) ? stage(work, Route::ring_doomed)
-                                                                 : fail_locally();
+  return buffers.resolve(own_, work, work.length, Probe::ends) ? stage(work, Route::ring_doomed)
+                                                               : fail_locally();
 }
 
 // ---- Choosing ----
@@ -130,7 +130,7 @@ Outbound::Step Outbound::try_start(const Work& work) noexcept {
   if (route_ == Route::sharing) return Step::blocked;
   if ((work.fenced() || work.op == Op::bind) && !is_oldest()) return Step::blocked;
   if (work.op == Op::bind) {
-    keys_.bind(*work.binding, own_.link);
+    keys_.bind(*work.binding);
     return finish_now();
   }
   if (takes_receive(work.op) && !peer_shares_receives_ && !ring_.has_credit()) return Step::blocked;

@@ -41,8 +41,8 @@ inline bool RemoteMemory::take(const Granted& remote, uint64_t address, uint64_t
   access_.remote[2].store(address + body, relaxed);
   access_.remote[3].store(tail, relaxed);
   access_.holder.store(uint64_t{++serial_} << 32 | thread_id(), std::memory_order_release);
-  full_fence();  // Pairs with those in KeyTable::revoke and Half::close.
-  if (remote.entry->key.load(relaxed) == remote.key && (peer_interest_.load(relaxed) & closed) == 0 &&
+  full_fence();  // Pairs with those in PublishedKeys::Entry::withdraw and Half::close.
+  if (remote.entry->key.load(relaxed) == remote.key && (peer_bell_flags_.load(relaxed) & closed) == 0 &&
       peer_->alive()) [[likely]] {
     return true;
   }

@@ -23,9 +23,9 @@ class RemoteMemory {
     std::byte* mapped = nullptr;  // Where `remote` lies in this process, if it does.
   };
 
-  // `peer_interest` says when the peer has closed the connection.
-  RemoteMemory(Access& access, const std::atomic<uint32_t>& peer_interest) noexcept
-      : access_{access}, peer_interest_{peer_interest} {}
+  // `peer_bell_flags` says when the peer has closed the connection.
+  RemoteMemory(Access& access, const std::atomic<uint32_t>& peer_bell_flags) noexcept
+      : access_{access}, peer_bell_flags_{peer_bell_flags} {}
 
   void open(Peer& peer) noexcept { peer_ = &peer; }
 
@@ -44,7 +44,7 @@ class RemoteMemory {
   size_t store_mapped_tail(const Transfer& transfer, size_t done) noexcept;
 
   Access& access_;
-  const std::atomic<uint32_t>& peer_interest_;
+  const std::atomic<uint32_t>& peer_bell_flags_;
   Peer* peer_ = nullptr;
   uint32_t serial_ = 0;
 };

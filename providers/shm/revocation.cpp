@@ -14,7 +14,7 @@
 namespace dapple::shm {
 namespace {
 
-// Far longer than one step of a copy can take. Only a corrupt peer holds an Access for so long.
+// Far longer than one step of a copy can take. Only a corrupt or frozen peer holds an Access for so long.
 constexpr std::chrono::seconds longest_copy{10};
 
 // Raw calls, as this also runs on the data path, which must not be a cancellation point.
@@ -32,7 +32,8 @@ bool may_be_copying(pid_t process, uint32_t thread) {
   const std::string_view status{text.data(), static_cast<size_t>(length)};
   const size_t name_end = status.rfind(") ");
   if (name_end == std::string_view::npos || name_end + 2 >= status.size()) return true;
-  return status[name_end + 2] == 'R' || status[name_end + 2] == 'D';
+  // A thread that sleeps may be waiting for a page in the middle of a copy. These are stopped or dead.
+  return std::string_view{"TtZX"}.find(status[name_end + 2]) == std::string_view::npos;
 }
 
 }  // namespace

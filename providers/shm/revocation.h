@@ -2,8 +2,8 @@
 //
 // The accessor writes the range into an Access, takes it, fences, checks the key once more and then copies in
 // a way that reads the range from there as it starts. The owner removes the key, fences, zeroes the range of
-// any Access that is taken, and waits only while the accessor's thread is running. A stopped thread is never
-// inside a copy, and will find the range gone when it resumes.
+// any Access that is taken, and waits unless the accessor's thread is stopped or dead. A stopped thread is
+// never inside a copy, and will find the range gone when it resumes.
 #pragma once
 
 #include <sys/types.h>

@@ -4,7 +4,7 @@
 #include <boost/intrusive/list.hpp>
 #include <mutex>
 
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/shm/half.h"
 
 namespace dapple::shm {
@@ -18,9 +18,8 @@ class SharedReceives final : public SharedQueue {
     Half* inbound = nullptr;
   };
 
-  SharedReceives(Reactor& reactor, uint32_t zone) : zone_{zone}, feed_{reactor, [this] { feed(); }} {}
+  explicit SharedReceives(Reactor& reactor) : feed_{reactor, [this] { feed(); }} {}
 
-  [[nodiscard]] uint32_t zone() const noexcept { return zone_; }
   void add(Member& member) noexcept { members_.push_back(member); }
   // Try to claim once more afterwards.
   void note_starved() noexcept { starved_.store(true); }
@@ -45,7 +44,6 @@ class SharedReceives final : public SharedQueue {
 
   using Members = boost::intrusive::list<Member, boost::intrusive::constant_time_size<false>>;
 
-  uint32_t zone_;
   std::atomic<bool> starved_{false};
   Members members_;
   Task feed_;

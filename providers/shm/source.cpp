@@ -9,14 +9,6 @@
 namespace dapple::shm {
 namespace {
 
-// A consumer that has not polled for a whole period counts as absent.
-constexpr std::chrono::milliseconds check_period{2};
-// How many polls show that a consumer is present. Some dequeue once and then spin on their buffer, so each
-// message left stranded raises the bar, and each period of steady polling lowers it.
-constexpr uint32_t fewest_polls_to_attend = 8;
-constexpr uint32_t most_polls_to_attend = 1U << 21;
-constexpr uint32_t steady_polls = 256;
-
 // So many halves stay hot however idle they are, and no more than so many however busy.
 constexpr size_t fewest_hot = 8;
 constexpr size_t most_hot = 128;
@@ -29,7 +21,6 @@ ShmSource::ShmSource(Adapter& adapter, Lock& lock)
       board_{adapter.segment().boards[board_index_]},
       adapter_{adapter},
       lock_{lock},
-      polls_to_attend_{fewest_polls_to_attend},
       check_timer_{adapter.reactor(), [this] { check_attendance(); }},
       start_checks_{adapter.reactor(), [this] { schedule_check(); }} {
   board_.attendance.store(Attendance::absent);
@@ -63,10 +54,9 @@ void ShmSource::detach(Half& half) noexcept {
 
 // It stops at a receive, which is what the consumer is waiting for, and the next poll goes on from there.
 void ShmSource::poll() noexcept {
-  polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-  if (attendance_ == Attendance::absent) [[unlikely]] {
-    if (++polls_while_absent_ >= polls_to_attend_.load(std::memory_order_relaxed)) attend();
-  }
+  record_.count_call();
+  if (attendance_ == Attendance::absent && record_.has_called_enough()) [[unlikely]]
+    attend();
   const std::span<const Lookout> hot = busy_halves();
   size_t next = first_to_poll_;
   for (size_t left = hot.size(); left != 0; --left) {
@@ -171,62 +161,6 @@ inline void ShmSource::end_pass() noexcept {
     if (!half.hot_ && lookouts_[place].sees_something()) half.drain();
     if (!half.hot_) unlist(half);
   }
-}
-
-// ---- Attendance ----
-
-// It pairs with the fence in Bell::ring_with_fence. The remote one stands in for what Bell::ring left out.
-[[gnu::noinline]] void ShmSource::fence_after_changes(bool stopped_streaming) noexcept {
-  if (stopped_streaming) remote_fence::in_all_processes();
-  full_fence();
-}
-
-// Unless the consumer is polling, the caller drains afterwards.
-void ShmSource::set_attendance(Attendance attendance) noexcept {
-  attendance_ = attendance;
-  board_.attendance.store(attendance, std::memory_order_release);
-  if (attendance == Attendance::polling) return;
-  polls_while_absent_ = 0;
-  bool stopped_streaming = false;
-  for (const Lookout& lookout : lookouts_) {
-    if (lookout.half->streaming_) stopped_streaming |= lookout.half->republish();
-  }
-  fence_after_changes(stopped_streaming);
-}
-
-[[gnu::noinline]] void ShmSource::attend() noexcept {
-  set_attendance(Attendance::polling);
-  if (!std::exchange(checking_, true)) start_checks_.schedule();
-}
-
-void ShmSource::set_audience(Audience audience) noexcept {
-  if (audience == Audience::progress_thread) return set_attendance(Attendance::watching);
-  if (audience != Audience::pollers) return set_attendance(Attendance::sleeping);
-  // A thread that has just woken is likely to be back soon, unless it has a record of staying away.
-  if (polls_to_attend_.load(std::memory_order_relaxed) == fewest_polls_to_attend) return attend();
-  set_attendance(Attendance::absent);
-  drain_all();
-}
-
-// Deadlines fall on a common grid, so that one wake-up serves every source.
-void ShmSource::schedule_check() noexcept {
-  polls_at_last_check_ = polls_.load(std::memory_order_relaxed);
-  const Clock::duration to_grid = check_period - Clock::now().time_since_epoch() % check_period;
-  check_timer_.start(to_grid < check_period / 2 ? to_grid + check_period : to_grid);
-}
-
-// While the consumer polls, this leaves its lock alone, and so keeps the lock's bias.
-void ShmSource::check_attendance() noexcept {
-  const uint32_t bar = polls_to_attend_.load(std::memory_order_relaxed);
-  if (const uint32_t polls = polls_.load(std::memory_order_relaxed) - polls_at_last_check_; polls != 0) {
-    if (polls > steady_polls) polls_to_attend_.store(std::max(bar / 2, fewest_polls_to_attend));
-    return schedule_check();
-  }
-  const std::lock_guard guard{lock_};
-  checking_ = false;
-  if (attendance_ != Attendance::polling) return;
-  set_attendance(Attendance::absent);
-  if (drain_all()) polls_to_attend_.store(std::min(bar * 8, most_polls_to_attend));
 }
 
 }  // namespace dapple::shm

@@ -1,11 +1,12 @@
-// An EVD's view of its links: which to poll, and whether its consumer is polling.
+// An EVD's view of its links: which to poll (source.cpp), and whether its consumer is polling
+// (source_attendance.cpp).
 #pragma once
 
 #include <span>
 #include <vector>
 
 #include "base/aligned.h"
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/shm/handshake.h"
 #include "providers/shm/turns.h"
 
@@ -41,7 +42,7 @@ class ShmSource final : public Source, public OwnsItsLines {
 
   void poll() noexcept override;
   void drain() noexcept override { drain_all(); }
-  void set_audience(Audience audience) noexcept override;
+  void set_attendance(Attendance attendance) noexcept override;
   [[nodiscard]] std::atomic<uint32_t>* futex() noexcept override { return &board_.futex; }
 
   // ---- For its halves ----
@@ -59,7 +60,7 @@ class ShmSource final : public Source, public OwnsItsLines {
   std::span<const Lookout> busy_halves() noexcept;
   // For a post that is waiting for a peer, which may be waiting for this side in the same way.
   void poll_inbound() noexcept;
-  // Orders a change of interest or attendance before the look that follows it.
+  // Orders a change of bell flags or attendance before the look that follows it.
   static void fence_after_changes(bool stopped_streaming) noexcept;
 
  private:
@@ -68,13 +69,13 @@ class ShmSource final : public Source, public OwnsItsLines {
   void end_pass() noexcept;
   void cool_idle() noexcept;
   void unlist(Half& half) noexcept;
-  void set_attendance(Attendance attendance) noexcept;
+  void show(Attendance attendance) noexcept;
   void attend() noexcept;
   void schedule_check() noexcept;
   void check_attendance() noexcept;
 
-  std::atomic<uint32_t> polls_{0};  // The progress thread reads it without the lock.
-  uint32_t passes_ = 0;             // Polls and drains.
+  AttendanceRecord record_;
+  uint32_t passes_ = 0;  // Polls and drains.
   Attendance attendance_ = Attendance::absent;
   uint32_t first_to_poll_ = 0;
   std::vector<Lookout> lookouts_;  // Of the hot halves, with room for all.
@@ -86,12 +87,8 @@ class ShmSource final : public Source, public OwnsItsLines {
   std::vector<uint32_t> free_indices_;
   ExpectedTurns turns_;
 
-  uint32_t polls_while_absent_ = 0;
   bool checking_ = false;
-  // Left to the progress thread.
-  alignas(cache_line) std::atomic<uint32_t> polls_to_attend_;
-  uint32_t polls_at_last_check_ = 0;
-  Timer check_timer_;
+  alignas(cache_line) Timer check_timer_;  // The progress thread writes these.
   Task start_checks_;
 };
 

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 
 namespace dapple::verbs::cma {
 

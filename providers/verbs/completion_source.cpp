@@ -178,11 +178,11 @@ void CompletionSource::resume_stalled() noexcept {
 // ---- Sleeping ----
 
 void CompletionSource::arm(Queue& queue) noexcept {
-  if (audience_ == Audience::pollers) return;
+  if (attendance_ == Attendance::polling) return;
   // Request completions are never solicited, yet must wake the sleeper.
-  const bool solicited_only = audience_ == Audience::solicited_sleeper && requesters_ == 0;
-  const Audience wanted = solicited_only ? Audience::solicited_sleeper : Audience::sleeper;
-  if (queue.armed == wanted || queue.armed == Audience::sleeper) return;
+  const bool solicited_only = attendance_ == Attendance::sleeping_for_solicited && requesters_ == 0;
+  const Attendance wanted = solicited_only ? Attendance::sleeping_for_solicited : Attendance::sleeping;
+  if (queue.armed == wanted || queue.armed == Attendance::sleeping) return;
   const NoCancellation no_cancellation;
   if (ibv_req_notify_cq(queue.cq.get(), solicited_only ? 1 : 0) == 0) queue.armed = wanted;
 }
@@ -195,18 +195,18 @@ void CompletionSource::take_notifications() noexcept {
     void* queue = nullptr;
     if (ibv_get_cq_event(channel_.get(), &cq, &queue) != 0) return;
     ibv_ack_cq_events(cq, 1);
-    static_cast<Queue*>(queue)->armed = Audience::pollers;
+    static_cast<Queue*>(queue)->armed = Attendance::polling;
   }
 }
 
-void CompletionSource::set_audience(Audience audience) noexcept {
-  const Audience previous = std::exchange(audience_, audience);
-  if (audience != previous) {
-    if (previous != Audience::pollers) take_notifications();
-    if (audience == Audience::progress_thread && !watch_) {
+void CompletionSource::set_attendance(Attendance attendance) noexcept {
+  const Attendance previous = std::exchange(attendance_, attendance);
+  if (attendance != previous) {
+    if (previous != Attendance::polling) take_notifications();
+    if (attendance == Attendance::watched && !watch_) {
       watch_task_.schedule();
-    } else if (watch_ && (audience == Audience::progress_thread || previous == Audience::progress_thread)) {
-      watch_->set_events(audience == Audience::progress_thread ? uint32_t{EPOLLIN} : 0);
+    } else if (watch_ && (attendance == Attendance::watched || previous == Attendance::watched)) {
+      watch_->set_events(attendance == Attendance::watched ? uint32_t{EPOLLIN} : 0);
     }
   }
   for (Queue& queue : queues_) arm(queue);
@@ -214,10 +214,10 @@ void CompletionSource::set_audience(Audience audience) noexcept {
 
 void CompletionSource::start_watching() {
   const std::lock_guard lock{lock_};
-  if (watch_ || audience_ != Audience::progress_thread) return;
+  if (watch_ || attendance_ != Attendance::watched) return;
   watch_.emplace(reactor_, channel_->fd, EPOLLIN, [this](uint32_t events) {
     const std::lock_guard held{lock_};
-    if (audience_ == Audience::progress_thread) on_notification();
+    if (attendance_ == Attendance::watched) on_notification();
     if ((events & (EPOLLERR | EPOLLHUP)) != 0) watch_.reset();  // The device has gone.
   });
 }
@@ -238,7 +238,7 @@ void CompletionSource::tend_soon() noexcept {
 
 void CompletionSource::look_in() noexcept {
   tending_delay_ = std::clamp(2 * tending_delay_, held_work_delay, longest_delay);
-  if (polled_.exchange(false, std::memory_order_relaxed)) {
+  if (record_.has_called_since_last_look()) {
     tending_delay_ = std::min(tending_delay_, work_may_be_held_ ? usual_delay : longest_delay_while_polled);
     return tending_timer_.start(tending_delay_);
   }

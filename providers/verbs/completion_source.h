@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/verbs/data_path.h"
 #include "providers/verbs/port.h"
 
@@ -28,7 +28,7 @@ class CompletionSource final : public Source {
     Owned<ibv_cq> cq;
     PollFunction poll = nullptr;
     uint32_t reserved = 0;
-    Audience armed = Audience::pollers;
+    Attendance armed = Attendance::polling;
   };
 
   CompletionSource(const Port& port, Reactor& reactor, Lock& lock, uint32_t length);
@@ -37,7 +37,7 @@ class CompletionSource final : public Source {
   bool poll_into(DAT_EVENT& event) noexcept override;
   [[nodiscard]] bool hands_over() const noexcept override { return true; }
   void drain() noexcept override;
-  void set_audience(Audience audience) noexcept override;
+  void set_attendance(Attendance attendance) noexcept override;
   [[nodiscard]] int descriptor() const noexcept override { return channel_->fd; }
 
   Queue& reserve(uint32_t entries);
@@ -88,7 +88,7 @@ class CompletionSource final : public Source {
   ibv_cq* only_cq_ = nullptr;
   PollFunction poll_ = nullptr;
   std::vector<QueuePair*> pairs_;
-  std::atomic<bool> polled_{false};  // Since the progress thread last looked. It reads this without the lock.
+  AttendanceRecord record_;
   std::atomic<bool> work_is_held_{false};
   bool tended_ = false;
   bool batch_was_full_ = false;
@@ -98,7 +98,7 @@ class CompletionSource final : public Source {
   Reactor& reactor_;
   Lock& lock_;
   uint32_t usual_length_;
-  Audience audience_ = Audience::pollers;
+  Attendance attendance_ = Attendance::polling;
   uint32_t requesters_ = 0;
   std::vector<uint32_t> free_slots_;
   std::unordered_map<uint32_t, QueuePair*> sharers_;

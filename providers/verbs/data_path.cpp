@@ -55,11 +55,8 @@ struct DataPath {
     if (completion.status() == IBV_WC_SUCCESS) [[likely]] {
       if (id.kind() == WorkId::request) {
         WorkQueue& queue = source.pairs_[id.slot()]->request_.queue;
-        if (queue.finished() == id.number()) [[likely]] {
-          if (event != nullptr) return queue.hand_over_request(*event);
-          queue.finish_request();
-          return false;
-        }
+        if (queue.finished() == id.number()) [[likely]]
+          return queue.finish_request(event);
       }
       if (id.kind() == WorkId::receive) return deliver(*source.pairs_[id.slot()], completion, event);
     }
@@ -76,9 +73,8 @@ struct DataPath {
       return false;
     }
     // A completion does not say whether it was solicited: the device applied that when it chose whom to wake.
-    if (event != nullptr) return pair.receive_.queue.hand_over_receive(*event, completion.length());
-    pair.receive_.queue.finish_receive({.op = Op::send, .solicited = true, .length = completion.length()});
-    return false;
+    return pair.receive_.queue.finish_receive(
+        {.op = Op::send, .solicited = true, .length = completion.length()}, event);
   }
 
   template <class Completion>
@@ -261,7 +257,7 @@ void QueuePair::start_receive(const Work& work) noexcept {
 }
 
 inline bool CompletionSource::poll_once(DAT_EVENT* event) noexcept {
-  polled_.store(true, std::memory_order_relaxed);
+  record_.count_call();
   return only_cq_ != nullptr ? poll_(*this, event, only_cq_) : poll_in_general();
 }
 

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "dapl/work.h"
+#include "dapl/transport/work.h"
 #include "providers/verbs/port.h"
 
 namespace dapple::verbs {

@@ -102,7 +102,7 @@ void VerbsDevice::describe_manager(const char* name, const ibv_gid& gid) {
 }
 
 std::unique_ptr<Zone> VerbsDevice::create_zone() {
-  return std::make_unique<Domain>(port_, relaxed_ordering_);
+  return std::make_unique<Domain>(port_, host_.keys(), relaxed_ordering_);
 }
 
 std::unique_ptr<Source> VerbsDevice::create_source(Lock& lock, uint32_t length) {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/verbs/port.h"
 
 namespace dapple::verbs {

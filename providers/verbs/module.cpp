@@ -1,5 +1,5 @@
 // The plug-in's entry point.
-#include "dapl/module.h"
+#include "dapl/transport/module.h"
 
 #include <charconv>
 

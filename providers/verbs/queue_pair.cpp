@@ -18,23 +18,23 @@ constexpr uint32_t spare_slots = 2;
 constexpr uint32_t longest_send_queue = 4096;
 constexpr uint32_t longest_signal_interval = 32;
 
-DAT_DTO_COMPLETION_STATUS status_of(ibv_wc_status status, bool receive) noexcept {
+// Nothing, if the work was only flushed.
+std::optional<Fault> fault_for(ibv_wc_status status, bool receive) noexcept {
   switch (status) {
-    case IBV_WC_WR_FLUSH_ERR: return DAT_DTO_ERR_FLUSHED;
-    case IBV_WC_LOC_LEN_ERR: return DAT_DTO_ERR_LOCAL_LENGTH;
-    case IBV_WC_LOC_PROT_ERR: return DAT_DTO_ERR_LOCAL_PROTECTION;
-    case IBV_WC_MW_BIND_ERR: return DAT_RMR_OPERATION_FAILED;
-    case IBV_WC_BAD_RESP_ERR: return DAT_DTO_ERR_BAD_RESPONSE;
+    case IBV_WC_WR_FLUSH_ERR: return std::nullopt;
+    case IBV_WC_LOC_LEN_ERR: return Fault::local_length;
+    case IBV_WC_LOC_PROT_ERR: return Fault::local_key;
+    case IBV_WC_BAD_RESP_ERR: return Fault::bad_response;
     // At the target of a refused write with immediate data, the receive is not at fault.
     case IBV_WC_LOC_ACCESS_ERR:
-    case IBV_WC_REM_ACCESS_ERR: return receive ? DAT_DTO_ERR_FLUSHED : DAT_DTO_ERR_REMOTE_ACCESS;
+    case IBV_WC_REM_ACCESS_ERR: return receive ? std::nullopt : std::optional{Fault::remote_key};
     case IBV_WC_REM_INV_REQ_ERR:
     case IBV_WC_REM_OP_ERR:
-    case IBV_WC_REM_ABORT_ERR: return DAT_DTO_ERR_REMOTE_RESPONDER;
+    case IBV_WC_REM_ABORT_ERR: return Fault::bad_request;
     case IBV_WC_RETRY_EXC_ERR:
-    case IBV_WC_RESP_TIMEOUT_ERR: return DAT_DTO_ERR_TRANSPORT;
-    case IBV_WC_RNR_RETRY_EXC_ERR: return DAT_DTO_ERR_RECEIVER_NOT_READY;
-    default: return DAT_DTO_ERR_LOCAL_EP;
+    case IBV_WC_RESP_TIMEOUT_ERR: return Fault::no_response;
+    case IBV_WC_RNR_RETRY_EXC_ERR: return Fault::no_receive;
+    default: return Fault::device;
   }
 }
 
@@ -50,6 +50,8 @@ QueuePair::QueuePair(VerbsDevice& device, const LinkSpec& spec, ibv_qp_type type
       domain_{static_cast<Domain&>(spec.zone)},
       device_{device},
       owner_{spec.owner},
+      scope_{spec.scope},
+      receive_zone_{spec.receive_zone},
       reads_in_{read_depth(spec.reads_in, port().limits.max_qp_rd_atom)},
       reads_out_{read_depth(spec.reads_out, port().limits.max_qp_init_rd_atom)} {
   request_.issued = request_.signalled = request_.queue.posted();
@@ -175,7 +177,7 @@ void QueuePair::halt() noexcept {
   // Some drivers discard a queue pair's completions along with it, and others leave them in the CQ.
   request_.source.collect();
   receive_.source.collect();
-  if (has_windows_) domain_.grants().revoke_all(*this);
+  if (has_windows_) domain_.withdraw_from(scope_.link);
   qp_.reset();
   request_.source.collect();
   receive_.source.collect();
@@ -214,11 +216,12 @@ void QueuePair::on_async_event(ibv_event_type type) noexcept {
 }
 
 // The work at fault is the oldest of its queue.
-DAT_DTO_COMPLETION_STATUS QueuePair::diagnose(ibv_wc_status status, bool receive) const noexcept {
-  if (status != IBV_WC_LOC_QP_OP_ERR || !port().quirks.vague_local_errors) return status_of(status, receive);
-  if (!domain_.covers((receive ? receive_.queue : request_.queue).oldest()))
-    return DAT_DTO_ERR_LOCAL_PROTECTION;
-  return receive ? DAT_DTO_ERR_LOCAL_LENGTH : DAT_DTO_ERR_LOCAL_EP;
+std::optional<Fault> QueuePair::diagnose(ibv_wc_status status, bool receive) const noexcept {
+  if (status != IBV_WC_LOC_QP_OP_ERR || !port().quirks.vague_local_errors) return fault_for(status, receive);
+  if (!domain_.covers(receive ? receive_zone_ : scope_.zone,
+                      (receive ? receive_.queue : request_.queue).oldest()))
+    return Fault::local_key;
+  return receive ? Fault::local_length : Fault::device;
 }
 
 void QueuePair::failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept {
@@ -231,11 +234,10 @@ void QueuePair::failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexc
 
   if (receive) {
     receive_.stopped = true;
-    const DAT_DTO_COMPLETION_STATUS result = diagnose(status, true);
-    if (result != DAT_DTO_ERR_FLUSHED) receive_.queue.fail(result);
+    if (const std::optional<Fault> fault = diagnose(status, true)) receive_.queue.fail(*fault);
   } else {
     finish_requests_before(id.number());
-    stop_requests(id.kind() == WorkId::marker ? DAT_DTO_ERR_FLUSHED : diagnose(status, false));
+    stop_requests(id.kind() == WorkId::marker ? std::nullopt : diagnose(status, false));
   }
   // An iWARP device flushes by itself when the peer disconnects, and the connection manager then says so.
   if (!halting_ && !(status == IBV_WC_WR_FLUSH_ERR && port().is_iwarp())) owner_.ended(Ending::broken);

@@ -4,11 +4,11 @@
 #include <optional>
 
 #include "base/cpu.h"
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/verbs/completion_source.h"
 #include "providers/verbs/staging.h"
+#include "providers/verbs/window.h"
 #include "providers/verbs/work_id.h"
-#include "providers/verbs/zone.h"
 
 namespace dapple::verbs {
 
@@ -110,11 +110,11 @@ class QueuePair : public Link, public StalledHook {
   void start_refused_request() noexcept;
   void forget_signal() noexcept;
   bool issue(const Work& work) noexcept;
-  void bind(const Binding& binding) noexcept;
-  bool post_bind(const MemoryWindow::Step& step, uint32_t key) noexcept;
+  void bind(Binding& binding) noexcept;
+  bool post_bind(const MemoryWindow& window, uint32_t key) noexcept;
   bool post_marker() noexcept;
   void own_work_finished(WorkId id) noexcept;
-  void stop_requests(DAT_DTO_COMPLETION_STATUS status) noexcept;
+  void stop_requests(std::optional<Fault> fault) noexcept;
 
   void issue_receives() noexcept;
   void hold_receives() noexcept;
@@ -123,7 +123,7 @@ class QueuePair : public Link, public StalledHook {
   void deliver_unusual(uint32_t length, unsigned flags, uint32_t value) noexcept;
   void receive_refused(int cause) noexcept;
 
-  [[nodiscard]] DAT_DTO_COMPLETION_STATUS diagnose(ibv_wc_status status, bool receive) const noexcept;
+  [[nodiscard]] std::optional<Fault> diagnose(ibv_wc_status status, bool receive) const noexcept;
   void failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept;
   void await_flush() noexcept;
 
@@ -134,6 +134,8 @@ class QueuePair : public Link, public StalledHook {
   Domain& domain_;
   VerbsDevice& device_;
   LinkOwner& owner_;
+  Scope scope_;
+  uint32_t receive_zone_;
   uint32_t number_ = 0;
   uint8_t reads_in_;
   uint8_t reads_out_;

@@ -3,7 +3,6 @@
 
 #include "base/cancellation.h"
 #include "base/log.h"
-#include "dapl/grant.h"
 #include "providers/verbs/queue_pair.h"
 #include "providers/verbs/shared_queue.h"
 
@@ -11,10 +10,11 @@ namespace dapple::verbs {
 
 // ---- Requests ----
 
-void QueuePair::stop_requests(DAT_DTO_COMPLETION_STATUS status) noexcept {
+// Without a fault, the oldest request is flushed like the rest.
+void QueuePair::stop_requests(std::optional<Fault> fault) noexcept {
   request_.stopped = true;
   request_.direct_depth = 0;
-  if (status != DAT_DTO_ERR_FLUSHED) request_.queue.fail(status);
+  if (fault) request_.queue.fail(*fault);
 }
 
 void QueuePair::start_any_request(const Work& work) noexcept {
@@ -93,43 +93,41 @@ bool QueuePair::issue(const Work& work) noexcept {
   forget_signal();
   if (in_device != 0) return false;
   log(Level::error, "queue pair %u: the driver refused a request with error %d", number_, cause);
-  stop_requests(DAT_DTO_ERR_LOCAL_EP);
+  stop_requests(Fault::device);
   return true;
 }
 
 // A bind has the send queue to itself and finishes here, so that no window or region is ever freed while the
 // device still has a bind for it.
-void QueuePair::bind(const Binding& binding) noexcept {
+void QueuePair::bind(Binding& binding) noexcept {
   RequestSide& side = request_;
-  if (auto* window = static_cast<MemoryWindow*>(binding.window)) {
-    const MemoryWindow::Step step = window->begin(binding, *this);
-    if (step.mw != nullptr) {
-      has_windows_ = true;
-      side.binding = true;
-      const bool answered = post_bind(step, binding.key) && await_device([&] {
-                              side.source.collect();
-                              return !side.binding || side.stopped;
-                            });
-      if (!answered) stop_requests(DAT_RMR_OPERATION_FAILED);
-      if (side.stopped) return;
-    }
-    window->commit(binding);
+  const auto* window = static_cast<const MemoryWindow*>(binding.publication.get());
+  if (window != nullptr && window->mw() != nullptr) {
+    has_windows_ = true;
+    side.binding = true;
+    const bool answered = post_bind(*window, binding.key) && await_device([&] {
+                            side.source.collect();
+                            return !side.binding || side.stopped;
+                          });
+    if (!answered) stop_requests(Fault::device);
+    if (side.stopped) return;
   }
+  domain_.bind(binding);
   side.signalled = ++side.issued;
   side.queue.finish_request();
 }
 
-bool QueuePair::post_bind(const MemoryWindow::Step& step, uint32_t key) noexcept {
+bool QueuePair::post_bind(const MemoryWindow& window, uint32_t key) noexcept {
   const uint64_t id = WorkId::make(WorkId::bind, WorkId{request_.id}.slot(), request_.issued);
-  if (step.mw->type == IBV_MW_TYPE_1) {
-    ibv_mw_bind request{.wr_id = id, .send_flags = IBV_SEND_SIGNALED, .bind_info = step.target};
-    return ibv_bind_mw(qp_.get(), step.mw, &request) == 0 && step.mw->rkey == key;
+  if (window.mw()->type == IBV_MW_TYPE_1) {
+    ibv_mw_bind request{.wr_id = id, .send_flags = IBV_SEND_SIGNALED, .bind_info = window.target()};
+    return ibv_bind_mw(qp_.get(), window.mw(), &request) == 0 && window.mw()->rkey == key;
   }
   ibv_send_wr request{};
   request.wr_id = id;
   request.opcode = IBV_WR_BIND_MW;
   request.send_flags = IBV_SEND_SIGNALED;
-  request.bind_mw = {.mw = step.mw, .rkey = key, .bind_info = step.target};
+  request.bind_mw = {.mw = window.mw(), .rkey = key, .bind_info = window.target()};
   ibv_send_wr* refused = nullptr;
   return ibv_post_send(qp_.get(), &request, &refused) == 0;
 }
@@ -218,7 +216,7 @@ void QueuePair::deliver_unusual(uint32_t length, unsigned flags, uint32_t value)
   if ((flags & port().quirks.invalidation_flag) != 0) {
     arrival.op = Op::send_invalidate;
     arrival.value = value;
-    domain_.grants().revoke(value);
+    domain_.invalidate(value);
   } else if ((flags & IBV_WC_WITH_IMM) != 0 && arrival.op == Op::send) {
     arrival.op = Op::write_immediate;
     arrival.value = value;  // Stock does not swap its bytes either.

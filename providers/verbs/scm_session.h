@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/fd.h"
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/verbs/scm_wire.h"
 
 namespace dapple::verbs::scm {

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <list>
 
-#include "dapl/transport.h"
+#include "dapl/transport/transport.h"
 #include "providers/verbs/completion_source.h"
 
 namespace dapple::verbs {

@@ -8,8 +8,8 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "dapl/grant.h"
 #include "providers/verbs/shared_queue.h"
+#include "providers/verbs/window.h"
 
 namespace dapple::verbs {
 namespace {
@@ -41,27 +41,15 @@ unsigned remote_access(uint32_t rights) noexcept {
   return access;
 }
 
-MemoryRegion::MemoryRegion(Domain& domain, const Extent& extent)
-    : domain_{domain}, mr_{domain.pin(extent)}, zero_based_{extent.zero_based} {
-  if (zero_based_) domain.has_offsets_.store(true, std::memory_order_relaxed);
-  if (!domain.port().quirks.vague_local_errors) return;
-  const std::lock_guard lock{domain.extents_mutex_};
-  domain.extents_.emplace(mr_->lkey, extent);
-}
-
-MemoryRegion::~MemoryRegion() {
-  const std::lock_guard lock{domain_.extents_mutex_};
-  domain_.extents_.erase(mr_->lkey);
-}
-
-Domain::Domain(const Port& port, bool relaxed_ordering)
+Domain::Domain(const Port& port, KeyTable& keys, bool relaxed_ordering)
     : port_{port},
+      keys_{keys},
       relaxed_ordering_{relaxed_ordering},
       pd_{own(ibv_alloc_pd(port.context.get()), "ibv_alloc_pd", DAT_RESOURCE_PROTECTION_DOMAIN)} {}
 
 Owned<ibv_mr> Domain::pin(const Extent& extent) const {
   // The kernel wants the device's address of a byte at the same place in its page as the process's.
-  if (extent.zero_based && extent.address % static_cast<uint64_t>(sysconf(_SC_PAGESIZE)) != 0) {
+  if (extent.zero_based() && extent.address % static_cast<uint64_t>(sysconf(_SC_PAGESIZE)) != 0) {
     throw Failure{bare(DAT_MODEL_NOT_SUPPORTED), Step::limit,
                   "a verbs device cannot number memory from zero unless it starts on a page boundary"};
   }
@@ -72,28 +60,45 @@ Owned<ibv_mr> Domain::pin(const Extent& extent) const {
   if (relaxed_ordering_) access |= IBV_ACCESS_RELAXED_ORDERING;
 
   Owned<ibv_mr> mr{ibv_reg_mr_iova2(pd(), at_address(extent.address), extent.length,
-                                    extent.zero_based ? 0 : extent.address, access)};
+                                    extent.address - extent.shift, access)};
   if (!mr) throw registration_failure(errno, extent);
   log(Level::debug, "registered %" PRIu64 " bytes as key %#x, with %s ordering", extent.length, mr->lkey,
       (access & IBV_ACCESS_RELAXED_ORDERING) != 0 ? "relaxed" : "strict");
   return mr;
 }
 
-std::unique_ptr<Region> Domain::register_memory(const Extent& extent) {
-  return std::make_unique<MemoryRegion>(*this, extent);
+std::unique_ptr<Publication> Domain::publish(Grant& grant) {
+  if (grant.region != nullptr) return std::make_unique<MemoryWindow>(*this, grant);
+  auto region = std::make_unique<MemoryRegion>();
+  region->mr = pin(grant.extent);
+  grant.key = region->mr->lkey;
+  grant.remote_key = region->mr->rkey;
+  if (grant.extent.zero_based()) has_offsets_.store(true, std::memory_order_relaxed);
+  return region;
 }
 
-bool Domain::covers(const Work& work) noexcept {
-  const std::lock_guard lock{extents_mutex_};
+void Domain::bind(Binding& binding) const noexcept {
+  const KeyTable::Guard guard{keys_};
+  keys_.bind(binding);
+}
+
+void Domain::invalidate(uint32_t key) const noexcept {
+  const KeyTable::Guard guard{keys_};
+  if (Binding* binding = keys_.binding(key)) keys_.invalidate(*binding);
+}
+
+void Domain::withdraw_from(uint32_t link) const noexcept {
+  const KeyTable::Guard guard{keys_};
+  keys_.withdraw_from(link);
+}
+
+bool Domain::covers(uint32_t zone, const Work& work) const noexcept {
+  const KeyTable::Guard guard{keys_};
   return std::ranges::all_of(work.segments(), [&](const Segment& segment) {
-    const auto found = extents_.find(segment.lmr_context);
-    return found != extents_.end() &&
-           locate(found->second, segment.virtual_address, segment.segment_length, local_right(work.op));
+    const Grant* region = keys_.region(segment.lmr_context);
+    return region != nullptr &&
+           region->allow({zone, 0}, segment.virtual_address, segment.segment_length, local_right(work.op));
   });
-}
-
-std::unique_ptr<Window> Domain::create_window(bool one_link) {
-  return std::make_unique<MemoryWindow>(*this, one_link);
 }
 
 std::unique_ptr<SharedQueue> Domain::create_shared_queue(uint32_t depth, uint32_t max_segments) {

@@ -1,7 +1,7 @@
 # One libFuzzer target for each parser of outside input.
 dapple_add_fuzzer(conf conf.cpp ${PROJECT_SOURCE_DIR}/registry/conf_parser.cpp ${PROJECT_SOURCE_DIR}/registry/text.cpp)
 
-set(net_protocol greeting.cpp keys.cpp outbox.cpp probe.cpp receives.cpp requester.cpp responder.cpp session.cpp)
+set(net_protocol greeting.cpp outbox.cpp pieces.cpp probe.cpp receives.cpp requester.cpp responder.cpp session.cpp)
 list(TRANSFORM net_protocol PREPEND ${PROJECT_SOURCE_DIR}/providers/net/)
 dapple_add_fuzzer(net net.cpp ${net_protocol} LIBRARIES dapple)
 dapple_add_fuzzer(scm-handshake scm_handshake.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/scm_wire.cpp)
@@ -11,7 +11,7 @@ dapple_add_fuzzer(shm-state shm_state.cpp LIBRARIES dapple-scripted-peer)
 if(DAPPLE_FUZZ)
   # shm-state drives the library itself, so the parts that read shared memory report their coverage.
   set(readers half.cpp inbound.cpp inbound_rdma.cpp link.cpp outbound.cpp outbound_help.cpp outbound_routes.cpp
-    outbound_short_cuts.cpp peer_blocks.cpp remote_memory.cpp source.cpp)
+    outbound_short_cuts.cpp peer_blocks.cpp remote_memory.cpp source.cpp source_attendance.cpp)
   list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/providers/shm/)
   set_source_files_properties(${readers} TARGET_DIRECTORY dapple PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 endif()

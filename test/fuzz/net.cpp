@@ -21,11 +21,10 @@ void insist(bool condition) {
 
 constexpr uint32_t region_size = 40'000;
 constexpr std::byte pattern{0x5a};
-const std::array<int, 2> zones{};
-const auto* const own_zone = reinterpret_cast<const Zone*>(zones.data());
-const auto* const other_zone = reinterpret_cast<const Zone*>(&zones[1]);
+constexpr uint32_t own_zone = 1;
+constexpr uint32_t other_zone = 2;
 
-class TestQueue : public WorkQueue {
+class TestQueue final : public WorkQueue {
  public:
   static constexpr uint32_t capacity = 8;
   static constexpr uint32_t segment_limit = 6;
@@ -50,6 +49,13 @@ class TestQueue : public WorkQueue {
   }
 
  private:
+  // A session leaves all three to its link.
+  bool claim_shared(uint32_t /*token*/) noexcept override { std::abort(); }
+  void finish_in_general(DAT_DTO_COMPLETION_STATUS /*status*/, Arrival /*arrival*/) noexcept override {
+    std::abort();
+  }
+  void notify() noexcept override { std::abort(); }
+
   std::array<Slot, capacity> slots_{};
 };
 
@@ -58,18 +64,23 @@ class Trial final : Neighbour::Connection {
   explicit Trial(FuzzedDataProvider& input) : input_{input} {
     constexpr uint32_t everything = local_read | local_write | remote_read | remote_write | remote_atomic;
     for (size_t index = 0; index < grants_.size(); ++index) {
-      Grant& grant = grants_[index];
+      Binding& grant = grants_[index];
+      grant.publication = std::make_unique<Publication>();
       grant.key = static_cast<uint32_t>(index + 1);
       grant.zone = index == foreign ? other_zone : own_zone;
       if (index == window) {
         grant.extent = {grants_[open].extent.address + 8, 100, remote_read | remote_write};
         grant.region = &grants_[open];
+        grant.window = &window_;
+        table_.add_binding(grant);
+        table_.bind(grant);
       } else {
         memory_[index].assign(region_size, pattern);
         grant.extent = {address_of(memory_[index].data()), region_size,
-                        index == read_only ? local_read | remote_read : everything, index == zero_based};
+                        index == read_only ? local_read | remote_read : everything};
+        if (index == zero_based) grant.extent.shift = grant.extent.address;
+        table_.add_region(grant);
       }
-      keys_.insert(grant);
     }
     neighbour_.connections[1] = this;
     session_.meet(neighbour_, 1);
@@ -77,7 +88,8 @@ class Trial final : Neighbour::Connection {
 
   ~Trial() override {
     session_.closed();
-    for (Grant& grant : grants_) keys_.erase(grant);
+    table_.end_binding(grants_[window]);
+    for (Grant& region : std::span{grants_}.first(window)) table_.end_region(region);
     const std::vector<std::byte> untouched(region_size, pattern);
     for (const size_t index : {read_only, foreign}) {
       insist(std::memcmp(memory_[index].data(), untouched.data(), region_size) == 0);
@@ -164,8 +176,9 @@ class Trial final : Neighbour::Connection {
 
   void free_region() {
     const size_t place = number(open, zero_based);
-    if (place == open) keys_.erase(grants_[window]);
-    keys_.erase(grants_[place]);
+    if (place == open) table_.end_binding(grants_[window]);
+    table_.end_region(grants_[place]);
+    keys_.probe().forget();
     if (session_.outbox().bulk().rests_on(grants_[place])) session_.disown_bulk();
     memory_[place] = std::vector<std::byte>{};
   }
@@ -238,8 +251,10 @@ class Trial final : Neighbour::Connection {
 
   FuzzedDataProvider& input_;
   std::array<std::vector<std::byte>, window> memory_;
-  std::array<Grant, places> grants_;
-  KeyTable keys_{{}};
+  std::array<Binding, places> grants_;  // All but the last serve as regions.
+  Window window_;
+  KeyTable table_;
+  Locator keys_{table_};
   TestQueue requests_;
   TestQueue receive_queue_;
   Neighbour neighbour_;

@@ -264,7 +264,7 @@ class Play {
   // Claims to be polling, and consumes exactly what the victim has published.
   void keep_up() {
     const shm::Lane lane = peer_.from_victim();
-    peer_.adapter().boards[0].attendance = shm::Attendance::polling;
+    peer_.adapter().boards[0].attendance = Attendance::polling;
     for (uint8_t left = script_.byte() % 64; left != 0; --left) {
       const auto header = std::bit_cast<shm::Header>(lane.slot(lane.channel.consumed).header.load());
       if (header.serial != static_cast<uint8_t>(lane.channel.consumed + 1)) break;
@@ -310,8 +310,8 @@ class Play {
     descriptor.key = range.rmr_context;
     descriptor.length = script_.number();
     lane.channel.credit = to_word(shm::Credit{offered_, script_.number()});
-    lane.channel.target_interest = shm::awaited;
-    peer_.adapter().boards[0].attendance = shm::Attendance{script_.byte()};
+    lane.channel.target_bell_flags = shm::awaited;
+    peer_.adapter().boards[0].attendance = Attendance{script_.byte()};
     answer();
   }
 

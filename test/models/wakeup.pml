@@ -1,4 +1,4 @@
-/* No wake-up is lost on dapple-shm: providers/shm/bell.cpp, half.cpp and source.cpp, and dapl/evd_waiter.cpp.
+/* No wake-up is lost on dapple-shm: providers/shm/bell.cpp, half.cpp and source.cpp, and dapl/events/evd_waiter.cpp.
  *
  * A sender publishes messages to one half of a link. The consumer of that half's EVD polls, waits, attaches
  * a CNO, changes the half's need, closes the link or goes away for good, in any order. Wherever things come
@@ -166,8 +166,8 @@ notify: if
   (need == NOTHING || ((hot || !with(STEP_UNTOLD_ONLY_IF_HOT)) && (attendance == POLLING || can_keep())))
 #define is_patient() (need == COMPLETIONS || (need == PROGRESS && !with(STEP_PATIENT_ONLY_FOR_COMPLETIONS)))
 #define wanted() ((need != NOTHING) * AWAITED + is_patient() * PATIENT + hot * HOT)
-#define interest() (closed -> CLOSED : (streaming -> STREAMING : wanted()))
-#define publish() store(RECEIVER, INTEREST, interest())
+#define bell_flags() (closed -> CLOSED : (streaming -> STREAMING : wanted()))
+#define publish() store(RECEIVER, INTEREST, bell_flags())
 
 inline serve_up_to(count) {
   d_step {

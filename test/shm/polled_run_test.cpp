@@ -43,7 +43,7 @@ bool warming_up_makes_a_link_stream() {
   server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   const Wiretap wire;
   warm_up_connection(client, server, {});
-  return wire.channel().target_interest == shm::streaming || !remote_fence::available();
+  return wire.channel().target_bell_flags == shm::streaming || !remote_fence::available();
 }
 
 // A host that pauses the process spoils an attempt.

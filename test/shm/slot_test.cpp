@@ -2,6 +2,7 @@
 // the middle of its copy.
 #include <gtest/gtest.h>
 
+#include "dapl/transport/fault.h"
 #include "providers/shm/tickets.h"
 #include "providers/shm/tuning.h"
 #include "test/shm/scripted_peer.h"
@@ -155,7 +156,7 @@ TEST_F(Slots, OneThatWasTakenBackAndFoundUnreachableIsRefused) {
   tickets.found_unreachable();
   publish_write(initiator, sink.first(8));
   target.expect(DAT_CONNECTION_EVENT_BROKEN);
-  EXPECT_EQ(channel().fault, DAT_DTO_ERR_REMOTE_ACCESS);
+  EXPECT_EQ(Fault{channel().fault}, Fault::remote_key);
   EXPECT_TRUE(sink.is_clear());
 }
 

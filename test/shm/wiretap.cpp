@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "dapl/handle.h"
+#include "dapl/objects/handle.h"
 #include "test/shm/process.h"
 
 namespace dapple::test {

@@ -1,0 +1,35 @@
+#include "dapl/adapter/async_events.h"
+
+#include "base/log.h"
+#include "dapl/events/evd.h"
+
+namespace dapple {
+
+AsyncEvents::AsyncEvents(Reactor& reactor) : delivery_{reactor, [this] { deliver(); }, true} {
+  constexpr size_t usual_burst = 16;
+  waiting_.reserve(usual_burst);
+  delivering_.reserve(usual_burst);
+}
+
+void AsyncEvents::post(DAT_EVENT_NUMBER number, DAT_HANDLE object, DAT_COUNT reason) noexcept {
+  try {
+    const std::lock_guard lock{mutex_};
+    waiting_.push_back(Event::of(number, DAT_ASYNCH_ERROR_EVENT_DATA{object, reason}));
+  } catch (const std::bad_alloc&) {
+    log(Level::error, "asynchronous event 0x%x was lost: out of memory", static_cast<unsigned>(number));
+  }
+  delivery_.schedule();
+}
+
+void AsyncEvents::deliver() noexcept {
+  {
+    const std::lock_guard lock{mutex_};
+    waiting_.swap(delivering_);
+  }
+  if (const Locked<Evd> evd{evd_}) {
+    for (const Event& event : delivering_) evd->push(event, true);
+  }
+  delivering_.clear();
+}
+
+}  // namespace dapple
