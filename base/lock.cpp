@@ -71,7 +71,8 @@ void Lock::stop_being_impatient() noexcept {
       if (refusals < patience && is_wanted()) continue;
       if (!flag_.exchange(true, std::memory_order_acquire)) break;
     }
-    if (refusals < patience && ++refusals == patience) impatient_.fetch_add(1, std::memory_order_relaxed);
+    if (refusals + 1 == patience) impatient_.fetch_add(1, std::memory_order_relaxed);
+    if (refusals < patience) ++refusals;
   }
   if (refusals == patience) stop_being_impatient();
 }
