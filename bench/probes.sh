@@ -107,13 +107,13 @@ far_link() {
 # far_dapple LOSS-PERCENT COUNT, far_socket LOSS-PERCENT COUNT: the bandwidth of 1 MiB writes on that link.
 far_dapple() {
   local -x DAPPLE_NETDEV=far0
-  local run="${bin@Q}/datperf -P dapple-net -c $client_cpu,$server_cpu"
-  far_link "$1" "$run --server >/dev/null" "$run --csv -o write -m bandwidth -s 1M -n $2 192.0.2.1" |
+  local program="${bin@Q}/datperf -P dapple-net -c $client_cpu,$server_cpu"
+  far_link "$1" "$program --server >/dev/null" "$program --csv -o write -m bandwidth -s 1M -n $2 192.0.2.1" |
     column messages_per_second | throughput bandwidth 1048576
 }
 far_socket() {
-  local run=${bin@Q}/bench-baseline
-  far_link "$1" "$run sink $2 $server_cpu 192.0.2.1" "$run source $2 $client_cpu 192.0.2.1"
+  local program=${bin@Q}/bench-baseline
+  far_link "$1" "$program sink $2 $server_cpu 192.0.2.1" "$program source $2 $client_cpu 192.0.2.1"
 }
 
 # baseline MEDIUM COUNT: see bench-baseline --help.

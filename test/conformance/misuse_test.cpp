@@ -200,7 +200,9 @@ TEST(FunctionTable, CoversEveryExportedFunction) {
 // This provider's column of docs/functions.md, whose rows may name several functions.
 std::map<std::string, std::string> documented_support() {
   const std::string_view adapter = adapter_name();
-  const int column = adapter == "dapple-shm" ? 1 : adapter == "dapple-net" || adapter == "dapple-fabric" ? 3 : 2;
+  const int column = adapter == "dapple-shm"                                 ? 1
+                     : adapter == "dapple-net" || adapter == "dapple-fabric" ? 3
+                                                                             : 2;
   std::map<std::string, std::string> support;
   std::istringstream page{contents_of(DAPPLE_FUNCTIONS_PAGE)};
   for (std::string line; std::getline(page, line);) {
