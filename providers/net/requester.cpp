@@ -218,9 +218,4 @@ void Requester::fail(Fault fault) noexcept {
   if (busy() && !failure_) failure_ = fault;
 }
 
-void Requester::fail_if_using(const Grant& region) noexcept {
-  const auto inside = [&](const Segment& segment) { return segment.lmr_context == region.key; };
-  if (busy() && std::ranges::any_of(oldest().segments(), inside)) fail(Fault::local_key);
-}
-
 }  // namespace dapple::net

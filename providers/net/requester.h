@@ -43,8 +43,6 @@ class Requester {
   [[nodiscard]] Sequence succeeded() const noexcept { return succeeded_; }
   [[nodiscard]] std::optional<Fault> failure() const noexcept { return failure_; }
   void fail(Fault fault) noexcept;
-  // Fails the oldest request if one of its segments lies in the region.
-  void fail_if_using(const Grant& region) noexcept;
 
   [[nodiscard]] bool busy() const noexcept { return succeeded_ != posted_; }
   [[nodiscard]] uint32_t unsent() const noexcept { return posted_ - next_; }

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-#include "test/support/side.h"
+#include "test/support/peer.h"
 #include "test/support/thread.h"
 
 namespace dapple::test {
@@ -361,6 +361,37 @@ TEST_F(Windows, FlushedBindHoldsNothing) {
   ok(dat_lmr_free(arena.lmr));
   reconnect();
   expect_denied(remote);
+}
+
+// The reads are more than any connection holds, so their answers stall once this process has stopped.
+DAPPLE_ROLE(reader_that_stops) {
+  Side side;
+  const Endpoint endpoint = connect_to(parent, side);
+  const auto remote = parent.get<DAT_RMR_TRIPLET>();
+  const Buffer sink = side.buffer(remote.segment_length);
+  for (uint64_t id = 0; id < 4; ++id) ok(endpoint.read(sink, remote, id));
+  parent.notify();
+  parent.await_close();
+}
+
+// Ending the old binding may end the connection, and so flush the bind that is under way.
+TEST_F(Windows, RebindBesideAStalledReadLeavesNoAccessToAFreedRegion) {
+  Peer reader{"reader_that_stops"};
+  server = accept_from(reader, server_side);
+  reader.put(bind(rmr, server_side.buffer(static_cast<size_t>(scaled(32 << 20, 1 << 20)))));
+  reader.await();
+  reader.stop();
+  expect_empty(server.requests);
+
+  const DAT_RMR_TRIPLET rebound = server.bind(rmr, window, remote_rights, 2);
+  if (status_of(next_event(server.requests)) == DAT_DTO_SUCCESS) {
+    refused(dat_lmr_free(arena.lmr), DAT_INVALID_STATE);
+    ok(dat_rmr_free(rmr));
+  }
+  ok(dat_lmr_free(arena.lmr));
+  reconnect();
+  expect_denied(rebound);
+  EXPECT_TRUE(arena.is_clear());
 }
 
 TEST_F(Windows, RmrMayBeFreedWithItsBindPending) {

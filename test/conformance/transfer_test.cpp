@@ -346,6 +346,22 @@ TEST_F(Transfer, FencedSendCarriesWhatWasJustRead) {
   EXPECT_TRUE(returned.holds(4));
 }
 
+// The send finds no receive, so the others wait behind it and all finish together.
+TEST_F(Transfer, FreeingAnEndpointMayDropItsLastCompletionsButLeavesNoGap) {
+  const Buffer source = client_side.filled(1000, 1);
+  const Buffer target = server_side.buffer(1000);
+  ok(client.send(source, 0));
+  ok(client.read(client_side.buffer(1000), target.remote(), 1));
+  ok(client.write(source, target.remote(), 2));
+  ok(server.receive(server_side.buffer(1000), 0));
+  eventually([&] { return target.holds(1); });
+  expect_quiet(server.requests);
+  ok(dat_ep_free(client.handle));
+  DAT_EVENT event;
+  for (uint64_t id = 0; dat_evd_dequeue(client.requests, &event) == DAT_SUCCESS; ++id)
+    EXPECT_EQ(cookie_of(event), id);
+}
+
 TEST_F(Transfer, SuppressedRequestsGiveNoEventAndFreeTheirSlots) {
   const Buffer source = client_side.filled(100, 1);
   const Buffer target = server_side.buffer(200);

@@ -113,7 +113,7 @@ proctype stopper() {
   od
 }
 
-/* KeyTable::revoke or ShmLink::halt, and then `withdraw`. Its last resort, a deadline, is left out. */
+/* PublishedKeys::Entry::withdraw or ShmLink::halt. Its last resort, a deadline, is left out. */
 proctype owner() {
   byte holder, range;
   STEP(STEP_REMOVE_THE_PERMISSION, store(OWNER, (closing -> CLOSED : KEY_GONE), 1));

@@ -7,6 +7,7 @@
 #include "providers/shm/tuning.h"
 #include "test/shm/scripted_peer.h"
 #include "test/support/environment.h"
+#include "test/support/thread.h"
 
 namespace dapple::test {
 namespace {
@@ -156,7 +157,7 @@ TEST_F(Slots, OneThatWasTakenBackAndFoundUnreachableIsRefused) {
   tickets.found_unreachable();
   publish_write(initiator, sink.first(8));
   target.expect(DAT_CONNECTION_EVENT_BROKEN);
-  EXPECT_EQ(Fault{channel().fault}, Fault::remote_key);
+  EXPECT_EQ(Fault{channel().fault.load()}, Fault::remote_key);
   EXPECT_TRUE(sink.is_clear());
 }
 
@@ -191,6 +192,33 @@ TEST_F(Slots, ShareIsCopiedOnlyWithinTheGrantsOfBothSides) {
   EXPECT_EQ(sink.slice(1000, 2000).holds(1, 1000), direct);
   EXPECT_TRUE(sink.first(1000).is_clear() && sink.from(3000).is_clear());
   EXPECT_EQ(channel().share_access.holder, 0U);
+}
+
+// A thread that waits for a page in the middle of its copy is asleep, and goes on copying when it wakes.
+TEST(Revocation, WaitsForAWriterThatIsAsleep) {
+  Side side;
+  const Buffer target = side.buffer(4096);
+  ScriptedPeer writer;
+  writer.connect(side.listen(), side.endpoint());
+  shm::Access& access = writer.to_victim().channel.access;
+  DAT_EVD_HANDLE page = side.evd(DAT_EVD_SOFTWARE_FLAG);
+  const Thread copier{[&] {
+    access.remote[0] = address_of(target.data);
+    access.remote[1] = target.size;
+    access.holder = static_cast<uint64_t>(gettid());
+    next_event(page);
+    access.holder = 0;
+  }};
+  eventually([&] { return access.holder != 0; });
+  copier.wait_until_asleep();
+
+  const Thread owner{[&] { ok(dat_lmr_free(target.lmr)); }};
+  eventually([&] { return access.remote[0] == 0; });
+  for (int moments = 0; moments < 50; ++moments) expect_quiet(side.async);
+  EXPECT_FALSE(owner.finished());
+  const DAT_EVENT arrival{
+      .event_number = DAT_SOFTWARE_EVENT, .evd_handle = page, .event_data = {}, .event_extension_data = {}};
+  ok(dat_evd_post_se(page, &arrival));
 }
 
 // Each message is as long as its place in the order.
