@@ -33,13 +33,21 @@ endif()
 
 find_package(Threads REQUIRED)
 
-# libdapple and its plug-ins live in lib/dapple and find each other by relative path. They are never
-# unloaded, because a client may dlclose them while a progress thread is running.
-function(dapple_private_library target)
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-  target_compile_options(${target} PRIVATE -fno-plt -fno-semantic-interposition)
-  target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
-  set_target_properties(${target} PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/dapple INSTALL_RPATH $ORIGIN)
-  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/dapple COMPONENT runtime)
+# A message crosses many small files, so they are optimised as one.
+set(DAPPLE_WHOLE_PROGRAM OFF)
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT DAPPLE_SANITIZE)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT DAPPLE_WHOLE_PROGRAM LANGUAGES CXX)
+endif()
+
+# dapple_add_part(NAME SOURCE... [WHOLE_PROGRAM])
+# A static library that goes into each of the two public ones. Tests may link it too.
+function(dapple_add_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg WHOLE_PROGRAM "" "")
+  add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  target_compile_options(${name} PRIVATE -fno-plt -fno-semantic-interposition)
+  if(arg_WHOLE_PROGRAM AND DAPPLE_WHOLE_PROGRAM)
+    set_target_properties(${name} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+    target_link_options(${name} INTERFACE ${CMAKE_CXX_COMPILE_OPTIONS_IPO})
+  endif()
 endfunction()

@@ -20,12 +20,7 @@ endif()
 
 # These build less than "all": what is installed, and what the tests with that label need.
 add_custom_target(product)
-add_dependencies(product dat2 dat dapple-net datinfo datperf dtest dapltest)
-foreach(target dapple-verbs dapple-fabric)
-  if(TARGET ${target})
-    add_dependencies(product ${target})
-  endif()
-endforeach()
+add_dependencies(product dat2 dat datinfo datperf dtest dapltest)
 foreach(label sanitize cross)
   add_custom_target(${label}-tests)
   add_dependencies(${label}-tests product)
@@ -72,7 +67,7 @@ function(dapple_add_test name)
     add_test(NAME ${test} WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
       COMMAND ${DAPPLE_TEST_SCRIPTS}/run-on ${isolated} ${place} env ${arg_ENVIRONMENT} ${program} ${arg_COMMAND})
     set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${arg_TIMEOUT} LABELS "${place};${arg_LABELS}")
-    if(place MATCHES "^(verbs|cma|scm|fabric-verbs)$")
+    if(place MATCHES "^(verbs|cma|scm|ucm|siw|fabric-verbs)$")
       set_property(TEST ${test} APPEND PROPERTY LABELS vm)
       set_tests_properties(${test} PROPERTIES PROCESSORS ${arg_VM_CPUS}
         ENVIRONMENT "ROCE_VM_TIMEOUT=${arg_TIMEOUT};ROCE_VM_CPUS=${arg_VM_CPUS}")

@@ -1,6 +1,6 @@
 # Each folder includes only those above it here. test/scripts/check-includes checks that.
+target_sources(dapple-base PRIVATE transport/keys.cpp transport/probe.cpp transport/work_queue.cpp)
 target_sources(dapple PRIVATE
-  transport/keys.cpp transport/probe.cpp transport/work_queue.cpp
   objects/agent_thread.cpp objects/control.cpp objects/counters.cpp objects/handle.cpp objects/ia.cpp
   events/cno.cpp events/datagram_event.cpp events/evd.cpp events/evd_dequeue.cpp events/evd_waiter.cpp events/sleep.cpp
   memory/lmr.cpp memory/pz.cpp memory/rmr.cpp

@@ -1,32 +1,29 @@
 // The calls whose arguments are the same in DAT 1.2 and 2.0. Compiled into both libraries.
 #include "dat/route.h"
-#include "registry/registry.h"
 
+using dapple::core;
 using dapple::for_client;
 using dapple::route;
-namespace registry = dapple::registry;
 
 DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_HANDLE* async_evd,
                         DAT_IA_HANDLE* ia, DAT_UINT32 version_major, DAT_UINT32 version_minor,
                         DAT_BOOLEAN thread_safe) {
-  return for_client(registry::open(name, version_major, version_minor, thread_safe != DAT_FALSE,
-                                   {async_evd_length, async_evd, ia}));
+  return for_client(core.open(name, version_major, version_minor, thread_safe != DAT_FALSE,
+                              {async_evd_length, async_evd, ia}));
 }
 
-DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) {
-  return for_client(registry::close(ia, flags));
-}
+DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) { return for_client(core.close(ia, flags)); }
 
 DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count, DAT_PROVIDER_INFO* providers[]) {
-  return for_client(registry::list(DAPPLE_API_MAJOR, capacity, count, providers));
+  return for_client(core.list(DAPPLE_API_MAJOR, capacity, count, providers));
 }
 
 DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER* provider, const DAT_PROVIDER_INFO* info) {
-  return for_client(registry::add_provider(provider, info));
+  return for_client(core.add_provider(provider, info));
 }
 
 DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER* provider, const DAT_PROVIDER_INFO* info) {
-  return for_client(registry::remove_provider(provider, info));
+  return for_client(core.remove_provider(provider, info));
 }
 
 // Stock's providers call this to turn their adapter into the handle that the client holds. Here the client

@@ -5,9 +5,8 @@
 #include <dat2/dat_registry.h>
 
 #include "base/status.h"
-#include "dapl/adapter/provider.h"
+#include "dat/core.h"
 #include "dat/v1_codes.h"
-#include "registry/foreign.h"
 
 namespace dapple {
 
@@ -16,14 +15,14 @@ inline DAT_RETURN for_client(DAT_RETURN code) { return DAPPLE_API_MAJOR == 1 ? v
 
 template <auto slot, class... Arguments>
 DAT_RETURN call_core(DAT_HANDLE handle, Arguments... arguments) {
-  return (provider_table.*slot)(handle, arguments...);
+  return (core.table->*slot)(handle, arguments...);
 }
 
 // A foreign provider speaks its client's version, so it gets the arguments as they came. A DAT 1.2 table
 // has the same slots in the same order as far as it goes, but some take other types.
 template <auto slot, auto own, class... Arguments>
 [[gnu::noinline]] DAT_RETURN route_among_providers(DAT_HANDLE handle, Arguments... arguments) {
-  const DAT_PROVIDER* foreign = registry::foreign_table_of(handle);
+  const DAT_PROVIDER* foreign = core.foreign_table_of(handle);
   if (foreign == nullptr) return for_client(own(handle, arguments...));
   const auto function = reinterpret_cast<void (*)()>(foreign->*slot);
   if (function == nullptr) return for_client(error(DAT_NOT_IMPLEMENTED));
@@ -33,7 +32,7 @@ template <auto slot, auto own, class... Arguments>
 // `own` serves Dapple's handles, and bad ones. Not noexcept: thread cancellation unwinds through here.
 template <auto slot, auto own, class... Arguments>
 DAT_RETURN route_through(DAT_HANDLE handle, Arguments... arguments) {
-  if (registry::foreign_adapters.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+  if (core.foreign_adapters->load(std::memory_order_relaxed) != 0) [[unlikely]] {
     return route_among_providers<slot, own>(handle, arguments...);
   }
   return for_client(own(handle, arguments...));

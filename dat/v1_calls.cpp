@@ -12,8 +12,6 @@
 namespace dapple::v1 {
 namespace {
 
-const DAT_PROVIDER& core = provider_table;
-
 // No adapter takes more segments in one operation.
 constexpr DAT_COUNT max_segments = 32;
 
@@ -50,7 +48,7 @@ DAT_RETURN without_argument(DAT_RETURN code, int added) {
 template <auto slot, auto all, class Newer, class Older>
 DAT_RETURN query(DAT_HANDLE handle, decltype(all) /*mask*/, Older* param) {
   Newer newer{};
-  const DAT_RETURN code = (core.*slot)(handle, all, param != nullptr ? &newer : nullptr);
+  const DAT_RETURN code = (core.table->*slot)(handle, all, param != nullptr ? &newer : nullptr);
   if (code == DAT_SUCCESS && param != nullptr) *param = to_v1(newer);
   return code;
 }
@@ -62,10 +60,10 @@ DAT_RETURN ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE* async_evd, uint64_t ia_mas
   // Like stock, fills any structure that it is given, and refuses unknown bits in the adapter's mask alone.
   const DAT_IA_ATTR_MASK wanted = ia_attr != nullptr || ia_mask != 0 ? DAT_IA_FIELD_ALL : 0;
   const DAT_RETURN code =
-      core.ia_query_func(ia, async_evd, (ia_mask & ~ia_fields) != 0 ? UINT64_MAX : wanted,
-                         ia_attr != nullptr ? &adapter : nullptr,
-                         provider_attr != nullptr || provider_mask != 0 ? DAT_PROVIDER_FIELD_ALL : 0,
-                         provider_attr != nullptr ? &provider : nullptr);
+      core.table->ia_query_func(ia, async_evd, (ia_mask & ~ia_fields) != 0 ? UINT64_MAX : wanted,
+                                ia_attr != nullptr ? &adapter : nullptr,
+                                provider_attr != nullptr || provider_mask != 0 ? DAT_PROVIDER_FIELD_ALL : 0,
+                                provider_attr != nullptr ? &provider : nullptr);
   if (code != DAT_SUCCESS) return code;
   if (ia_attr != nullptr) *ia_attr = to_v1(adapter);
   if (provider_attr != nullptr) *provider_attr = to_v1(provider);
@@ -74,7 +72,7 @@ DAT_RETURN ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE* async_evd, uint64_t ia_mas
 
 DAT_RETURN get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE* type) {
   DAT_HANDLE_TYPE newer{};
-  const DAT_RETURN code = core.get_handle_type_func(handle, type != nullptr ? &newer : nullptr);
+  const DAT_RETURN code = core.table->get_handle_type_func(handle, type != nullptr ? &newer : nullptr);
   if (code != DAT_SUCCESS || type == nullptr) return code;
   if (newer > DAT_HANDLE_TYPE_SRQ) return invalid_handle(DAT_NO_SUBTYPE);
   *type = newer;
@@ -86,8 +84,8 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE mem_type, DAT_REGION_DESCRI
                       DAT_LMR_CONTEXT* lmr_context, DAT_RMR_CONTEXT* rmr_context, DAT_VLEN* registered_size,
                       DAT_VADDR* registered_address) {
   return without_argument(
-      core.lmr_create_func(ia, mem_type, region, length, pz, privileges, DAT_VA_TYPE_VA, lmr, lmr_context,
-                           rmr_context, registered_size, registered_address),
+      core.table->lmr_create_func(ia, mem_type, region, length, pz, privileges, DAT_VA_TYPE_VA, lmr,
+                                  lmr_context, rmr_context, registered_size, registered_address),
       7);
 }
 
@@ -96,10 +94,12 @@ template <auto slot>
 DAT_RETURN lmr_sync(DAT_IA_HANDLE ia, const Triplet* triplets, DAT_VLEN count) {
   LocalSegments segments;
   // The core refuses such a count without reading the list.
-  if (triplets == nullptr || count > INT32_MAX) return (core.*slot)(ia, segments.from(triplets, 0), count);
+  if (triplets == nullptr || count > INT32_MAX)
+    return (core.table->*slot)(ia, segments.from(triplets, 0), count);
   while (true) {
     const DAT_VLEN piece = std::min<DAT_VLEN>(count, max_segments);
-    const DAT_RETURN code = (core.*slot)(ia, segments.from(triplets, static_cast<DAT_COUNT>(piece)), piece);
+    const DAT_RETURN code =
+        (core.table->*slot)(ia, segments.from(triplets, static_cast<DAT_COUNT>(piece)), piece);
     if (code != DAT_SUCCESS || piece == count) return code;
     triplets += piece;
     count -= piece;
@@ -111,8 +111,9 @@ DAT_RETURN rmr_bind(DAT_RMR_HANDLE rmr, const Triplet* triplet, DAT_MEM_PRIV_FLA
                     DAT_EP_HANDLE ep, DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
                     DAT_RMR_CONTEXT* rmr_context) {
   Segments<DAT_LMR_TRIPLET, 1> segment;
-  const DAT_RETURN code = core.rmr_bind_func(rmr, DAT_HANDLE_NULL, segment.from(triplet, 1), privileges,
-                                             DAT_VA_TYPE_VA, ep, cookie, flags, rmr_context);
+  const DAT_RETURN code =
+      core.table->rmr_bind_func(rmr, DAT_HANDLE_NULL, segment.from(triplet, 1), privileges, DAT_VA_TYPE_VA,
+                                ep, cookie, flags, rmr_context);
   return without_argument(without_argument(code, 5), 2);
 }
 
@@ -120,7 +121,8 @@ DAT_RETURN ep_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd
                      DAT_EVD_HANDLE connect_evd, const EpAttr* attr, DAT_EP_HANDLE* ep) {
   const auto newer = attr != nullptr ? from_v1(*attr) : std::nullopt;
   if (attr != nullptr && !newer) return invalid_argument(6);  // Null would mean the defaults.
-  return core.ep_create_func(ia, pz, recv_evd, request_evd, connect_evd, newer ? &*newer : nullptr, ep);
+  return core.table->ep_create_func(ia, pz, recv_evd, request_evd, connect_evd, newer ? &*newer : nullptr,
+                                    ep);
 }
 
 DAT_RETURN ep_create_with_srq(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd,
@@ -128,19 +130,19 @@ DAT_RETURN ep_create_with_srq(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE
                               const EpAttr* attr, DAT_EP_HANDLE* ep) {
   const auto newer = attr != nullptr ? from_v1(*attr) : std::nullopt;
   if (attr != nullptr && !newer) return invalid_argument(7);
-  return core.ep_create_with_srq_func(ia, pz, recv_evd, request_evd, connect_evd, srq,
-                                      newer ? &*newer : nullptr, ep);
+  return core.table->ep_create_with_srq_func(ia, pz, recv_evd, request_evd, connect_evd, srq,
+                                             newer ? &*newer : nullptr, ep);
 }
 
 DAT_RETURN ep_modify(DAT_EP_HANDLE ep, uint64_t mask, const EpParam* param) {
   const DAT_EP_PARAM_MASK newer_mask = ep_mask_from_v1(mask);
   const auto newer = param != nullptr ? from_v1(*param, newer_mask) : std::nullopt;
-  return core.ep_modify_func(ep, newer_mask, newer ? &*newer : nullptr);
+  return core.table->ep_modify_func(ep, newer_mask, newer ? &*newer : nullptr);
 }
 
 DAT_RETURN ep_get_status(DAT_EP_HANDLE ep, DAT_EP_STATE* state, DAT_BOOLEAN* recv_idle,
                          DAT_BOOLEAN* request_idle) {
-  const DAT_RETURN code = core.ep_get_status_func(ep, state, recv_idle, request_idle);
+  const DAT_RETURN code = core.table->ep_get_status_func(ep, state, recv_idle, request_idle);
   if (code == DAT_SUCCESS && state != nullptr) *state = to_v1(*state);
   return code;
 }
@@ -149,10 +151,10 @@ template <auto slot, class... Rest>
 DAT_RETURN post(DAT_HANDLE queue, DAT_COUNT count, const Triplet* triplets, Rest... rest) {
   if (count == 1) [[likely]] {
     Segments<DAT_LMR_TRIPLET, 1> only;
-    return (core.*slot)(queue, 1, only.from(triplets, 1), rest...);
+    return (core.table->*slot)(queue, 1, only.from(triplets, 1), rest...);
   }
   LocalSegments segments;
-  return (core.*slot)(queue, count, segments.from(triplets, count), rest...);
+  return (core.table->*slot)(queue, count, segments.from(triplets, count), rest...);
 }
 
 template <auto slot>
@@ -162,31 +164,31 @@ DAT_RETURN post_rdma(DAT_EP_HANDLE ep, DAT_COUNT count, const Triplet* triplets,
   return post<slot>(ep, count, triplets, cookie, target.from(remote, 1), flags);
 }
 
-DAT_RETURN cr_reject(DAT_CR_HANDLE cr) { return core.cr_reject_func(cr, 0, nullptr); }
+DAT_RETURN cr_reject(DAT_CR_HANDLE cr) { return core.table->cr_reject_func(cr, 0, nullptr); }
 
 DAT_RETURN evd_dequeue(DAT_EVD_HANDLE evd, Event* event) {
-  if (event == nullptr) return core.evd_dequeue_func(evd, nullptr);
+  if (event == nullptr) return core.table->evd_dequeue_func(evd, nullptr);
   DAT_EVENT newer;
-  const DAT_RETURN code = core.evd_dequeue_func(evd, &newer);
+  const DAT_RETURN code = core.table->evd_dequeue_func(evd, &newer);
   if (code == DAT_SUCCESS) to_v1(newer, *event);
   return code;
 }
 
 DAT_RETURN evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshold, Event* event,
                     DAT_COUNT* remaining) {
-  if (event == nullptr) return core.evd_wait_func(evd, timeout, threshold, nullptr, remaining);
+  if (event == nullptr) return core.table->evd_wait_func(evd, timeout, threshold, nullptr, remaining);
   DAT_EVENT newer;
-  const DAT_RETURN code = core.evd_wait_func(evd, timeout, threshold, &newer, remaining);
+  const DAT_RETURN code = core.table->evd_wait_func(evd, timeout, threshold, &newer, remaining);
   if (code == DAT_SUCCESS) to_v1(newer, *event);
   return code;
 }
 
 DAT_RETURN evd_post_se(DAT_EVD_HANDLE evd, const Event* event) {
-  if (event == nullptr) return core.evd_post_se_func(evd, nullptr);
+  if (event == nullptr) return core.table->evd_post_se_func(evd, nullptr);
   DAT_EVENT newer{};
   newer.event_number = event->event_number;
   newer.event_data.software_event_data = event->data.software;
-  return core.evd_post_se_func(evd, &newer);
+  return core.table->evd_post_se_func(evd, &newer);
 }
 
 }  // namespace

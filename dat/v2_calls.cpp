@@ -3,10 +3,9 @@
 
 #include "dat/code_names.h"
 #include "dat/route.h"
-#include "registry/registry.h"
 
+using dapple::core;
 using dapple::route;
-namespace registry = dapple::registry;
 
 DAT_RETURN dat_strerror(DAT_RETURN code, const char** type_name, const char** subtype_name) {
   return dapple::name_code(code, type_name, subtype_name);
@@ -14,14 +13,14 @@ DAT_RETURN dat_strerror(DAT_RETURN code, const char** type_name, const char** su
 
 DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR first, DAT_NAME_PTR second,
                                           DAT_HA_RELATIONSHIP* relationship) {
-  return registry::providers_related(first, second, relationship);
+  return core.providers_related(first, second, relationship);
 }
 
 DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP operation, ...) {
   va_list arguments;
   va_start(arguments, operation);
   std::optional<DAT_RETURN> code;
-  if (operation >= DAT_OPEN_EXTENSION_BASE) code = registry::extension(handle, operation, arguments);
+  if (operation >= DAT_OPEN_EXTENSION_BASE) code = core.extension(handle, operation, arguments);
   if (!code) code = route<&DAT_PROVIDER::handle_extendedop_func>(handle, operation, arguments);
   va_end(arguments);
   return *code;

@@ -1,24 +1,23 @@
 #include "registry/libraries.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
 
 #include "base/failure.h"
-#include "providers/shm/module.h"
+#include "providers/modules.h"
 #include "registry/text.h"
 
 namespace dapple::registry {
 namespace {
 
-constexpr Transport shared_memory{nullptr, ""};
-constexpr Transport verbs_cma{"libdapple-verbs.so", "cma"};
-constexpr Transport verbs_scm{"libdapple-verbs.so", "scm"};
-constexpr Transport network{"libdapple-net.so", ""};
-constexpr Transport libfabric{"libdapple-fabric.so", ""};
-constexpr Transport xeon_phi_proxy{nullptr, "", false};
+constexpr Transport shared_memory{"dapple-shm", ""};
+constexpr Transport verbs_cma{"dapple-verbs", "cma"};
+constexpr Transport verbs_scm{"dapple-verbs", "scm"};
+constexpr Transport network{"dapple-net", ""};
+constexpr Transport libfabric{"dapple-fabric", ""};
+constexpr Transport xeon_phi_proxy{nullptr, ""};
 
 struct Named {
   std::string_view name;
@@ -43,14 +42,6 @@ std::optional<Transport> find(const std::array<Named, count>& table, std::string
 [[noreturn]] void refuse(std::string reason, std::string remedy) {
   throw Failure{error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED), Step::library, std::move(reason),
                 std::move(remedy)};
-}
-
-// The dynamic linker found libdapple through $ORIGIN, so its path is absolute wherever the prefix is.
-std::string beside_libdapple(const char* file) {
-  Dl_info self{};
-  if (dladdr(&built_ins, &self) == 0) refuse("libdapple cannot find its own path", "reinstall Dapple");
-  const std::string path = self.dli_fname;
-  return path.substr(0, path.rfind('/') + 1) + file;
 }
 
 }  // namespace
@@ -78,22 +69,11 @@ void* load_library(const std::string& path, const char* remedy) {
 }
 
 const TransportModule& load_transport(const Transport& transport) {
-  if (!transport.exists) {
+  if (transport.module == nullptr) {
     refuse("the line is for the Xeon Phi proxy, which Dapple does not have",
            "use a line that names libdaplofa.so.2 or libdaploscm.so.2");
   }
-  if (transport.plug_in == nullptr) return shm::transport_module;
-  const std::string path = beside_libdapple(transport.plug_in);
-  void* library =
-      load_library(path, access(path.c_str(), F_OK) == 0
-                             ? "install the package that holds the missing library"
-                             : "this build of Dapple left that provider out; install one that has it");
-  const auto* module = static_cast<const TransportModule*>(dlsym(library, module_symbol));
-  dlclose(library);
-  if (module == nullptr || module->version != module_version) {
-    refuse(path + " is not from this release of Dapple", "reinstall Dapple");
-  }
-  return *module;
+  return built_in_module(transport.module);
 }
 
 }  // namespace dapple::registry

@@ -11,9 +11,8 @@ namespace dapple::registry {
 
 // One of Dapple's own transports.
 struct Transport {
-  const char* plug_in;  // Null for the one inside libdapple.
+  const char* module;  // Null for the one library of stock's that has no counterpart.
   const char* variant;
-  bool exists = true;  // False for the one library of stock's that has no counterpart.
 };
 
 // Empty for a foreign library.

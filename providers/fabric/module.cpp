@@ -1,7 +1,5 @@
-// The entry point of the dapple-fabric plug-in.
-#include "dapl/transport/module.h"
+#include "providers/fabric/module.h"
 
-#include "base/export.h"
 #include "providers/fabric/channels.h"
 #include "providers/fabric/provider.h"
 #include "providers/net/device.h"
@@ -20,7 +18,7 @@ std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
 }
 
 }  // namespace
-}  // namespace dapple::fabric
 
-extern "C" DAPPLE_EXPORT const dapple::TransportModule dapple_transport_module{dapple::module_version,
-                                                                               dapple::fabric::open};
+const TransportModule transport_module{module_version, open};
+
+}  // namespace dapple::fabric

@@ -1,7 +1,5 @@
-// The entry point of the dapple-net plug-in.
-#include "dapl/transport/module.h"
+#include "providers/net/module.h"
 
-#include "base/export.h"
 #include "providers/net/device.h"
 #include "providers/net/interface.h"
 #include "providers/net/stream.h"
@@ -15,7 +13,7 @@ std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
 }
 
 }  // namespace
-}  // namespace dapple::net
 
-extern "C" DAPPLE_EXPORT const dapple::TransportModule dapple_transport_module{dapple::module_version,
-                                                                               dapple::net::open};
+const TransportModule transport_module{module_version, open};
+
+}  // namespace dapple::net

@@ -1,3 +1,4 @@
+# Only the headers are needed here: rdma_core.cpp loads the libraries when an adapter opens.
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
   # rdma-core 32 brought ibv_query_gid_table.
@@ -8,9 +9,12 @@ if(NOT VERBS_FOUND)
   return()
 endif()
 
-add_library(dapple-verbs MODULE
+dapple_add_part(dapple-verbs
   cma.cpp cma_anchor.cpp cma_wire.cpp completion_source.cpp data_path.cpp device.cpp hca.cpp module.cpp port.cpp
   queue_pair.cpp queue_pair_work.cpp scm_datagram.cpp scm_device.cpp scm_link.cpp scm_listener.cpp scm_path.cpp
   scm_session.cpp scm_wire.cpp shared_queue.cpp tuning.cpp window.cpp zone.cpp)
-dapple_private_library(dapple-verbs)
-target_link_libraries(dapple-verbs PRIVATE dapple PkgConfig::VERBS)
+target_sources(dapple-verbs PRIVATE old_rdma_core.cpp rdma_core.cpp)
+# It undefines macros that the other files use.
+set_source_files_properties(rdma_core.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_include_directories(dapple-verbs SYSTEM PRIVATE ${VERBS_INCLUDE_DIRS})
+target_link_libraries(dapple-verbs PRIVATE dapple-base)

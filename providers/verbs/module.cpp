@@ -1,10 +1,9 @@
-// The plug-in's entry point.
-#include "dapl/transport/module.h"
+#include "providers/verbs/module.h"
 
 #include <charconv>
 
-#include "base/export.h"
 #include "providers/verbs/device.h"
+#include "providers/verbs/rdma_core.h"
 
 namespace dapple::verbs {
 namespace {
@@ -14,7 +13,11 @@ std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
   const std::string& data = spec.instance_data;
   const size_t blank = data.find(' ');
   const std::string instance = data.substr(0, blank);
-  if (spec.variant != "scm") return open_cma(host, spec, instance);
+  load_libibverbs();
+  if (spec.variant != "scm" && spec.variant != "ucm") {
+    load_librdmacm();
+    return open_cma(host, spec, instance);
+  }
 
   uint8_t port = 1;
   if (blank != std::string::npos) {
@@ -30,7 +33,7 @@ std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
 }
 
 }  // namespace
-}  // namespace dapple::verbs
 
-extern "C" DAPPLE_EXPORT const dapple::TransportModule dapple_transport_module{dapple::module_version,
-                                                                               dapple::verbs::open};
+const TransportModule transport_module{module_version, open};
+
+}  // namespace dapple::verbs

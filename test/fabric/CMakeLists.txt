@@ -4,5 +4,4 @@ endif()
 
 dapple_add_test_program(dapple-fabric-test fault_test.cpp open_test.cpp ../net/network.cpp
   LIBRARIES dapple-test-support ${CMAKE_DL_LIBS})
-add_dependencies(dapple-fabric-test dapple-fabric dapple-net)
 dapple_add_test(fabric COMMAND dapple-fabric-test ON fabric-tcp ISOLATED LABELS sanitize)

@@ -3,10 +3,10 @@ dapple_add_fuzzer(conf conf.cpp ${PROJECT_SOURCE_DIR}/registry/conf_parser.cpp $
 
 set(net_protocol greeting.cpp outbox.cpp pieces.cpp probe.cpp receives.cpp requester.cpp responder.cpp session.cpp)
 list(TRANSFORM net_protocol PREPEND ${PROJECT_SOURCE_DIR}/providers/net/)
-dapple_add_fuzzer(net net.cpp ${net_protocol} LIBRARIES dapple)
+dapple_add_fuzzer(net net.cpp ${net_protocol} LIBRARIES dapple-base)
 dapple_add_fuzzer(scm-handshake scm_handshake.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/scm_wire.cpp)
-dapple_add_fuzzer(cma-rejection cma_rejection.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/cma_wire.cpp LIBRARIES dapple)
-dapple_add_fuzzer(shm-message shm_message.cpp ${PROJECT_SOURCE_DIR}/providers/shm/handshake.cpp LIBRARIES dapple)
+dapple_add_fuzzer(cma-rejection cma_rejection.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/cma_wire.cpp LIBRARIES dapple-base)
+dapple_add_fuzzer(shm-message shm_message.cpp ${PROJECT_SOURCE_DIR}/providers/shm/handshake.cpp LIBRARIES dapple-base)
 dapple_add_fuzzer(shm-state shm_state.cpp LIBRARIES dapple-scripted-peer)
 if(DAPPLE_FUZZ)
   # shm-state drives the library itself, so the parts that read shared memory report their coverage.

@@ -125,6 +125,7 @@ static void check_everything(void) {
   MPI_Free_mem(exposed);
 }
 
+/* test/mpi/run defines DAPPLE_LIBRARIES as their folder. */
 static int has_loaded(const char* library) {
   char line[4096];
   int found = 0;
@@ -139,7 +140,7 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   require(ranks % 2 == 0 && ranks <= 32, "the number of ranks must be even, and at most 32", 0);
-  require(has_loaded("/libdapple.so"), "MPI has not loaded Dapple", 0);
+  require(has_loaded(DAPPLE_LIBRARIES "/libdat"), "MPI has not loaded Dapple", 0);
   outgoing = malloc(largest);
   incoming = malloc(largest + 1);
   expected = malloc(largest);

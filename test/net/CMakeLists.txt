@@ -1,7 +1,6 @@
 dapple_add_test_program(dapple-net-test adapter_test.cpp network.cpp network_fault_test.cpp protocol_test.cpp
   stray_test.cpp stream_test.cpp LIBRARIES dapple-test-support ${CMAKE_DL_LIBS})
 dapple_add_test(net COMMAND dapple-net-test ON net ISOLATED LABELS sanitize)
-add_dependencies(dapple-net-test dapple-net)
 
 # Those that suit any carrier.
 if(TARGET dapple-fabric)

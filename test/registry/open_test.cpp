@@ -108,7 +108,7 @@ TEST(Open, TheXeonPhiProxyFailsSilently) {
 
 #ifdef HAVE_VERBS
 // The codes are stock's, and tell the two connection managers apart.
-TEST(Open, StocksLibraryNamesReachTheVerbsPlugIn) {
+TEST(Open, StocksLibraryNamesReachTheVerbsTransport) {
   for (const char* library : {"libdaplofa.so.2", "libdaplcma.so.1", "libdaploscm.so.2", "libdaploucm.so.2",
                               "libdaplscm.so.1", "libdaplscm.so.2"}) {
     const ConfFile file{entry("mine", library, "absent0 1")};

@@ -1,7 +1,7 @@
 # What only dapple-shm promises. The scripted peer borrows the provider's own wire code.
 add_library(dapple-scripted-peer STATIC scripted_peer.cpp
   ${PROJECT_SOURCE_DIR}/providers/shm/handshake.cpp ${PROJECT_SOURCE_DIR}/providers/shm/mapping.cpp)
-target_link_libraries(dapple-scripted-peer PUBLIC dapple-test-support dapple)
+target_link_libraries(dapple-scripted-peer PUBLIC dapple-test-support dapple-base)
 
 dapple_add_test_program(dapple-shm-test
   copy_test.cpp copy_trials_test.cpp copy_watch.cpp eager_test.cpp long_copy_test.cpp
