@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -14,6 +15,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <new>
+#include <span>
 
 #include "test/support/settings.h"
 #include "test/support/thread.h"
@@ -172,6 +174,7 @@ int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*
 }
 
 void* __libc_malloc(size_t size);
+void __libc_free(void* block);
 void* __libc_calloc(size_t count, size_t size);
 void* __libc_realloc(void* block, size_t size);
 void* __libc_memalign(size_t alignment, size_t size);
@@ -181,7 +184,46 @@ static void* counted(void* block) {
   return block;
 }
 
-void* malloc(size_t size) noexcept { return counted(__libc_malloc(size)); }
+// libdat2 has an operator new of its own, so its calls of malloc stand for that. Its blocks end in a mark.
+static constinit std::pair<const void*, const void*> library_code;
+[[gnu::constructor]] static void find_library_code() {
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t /*size*/, void* /*context*/) {
+        if (!std::string_view{object->dlpi_name}.ends_with("/libdat2.so.2")) return 0;
+        for (const Elf64_Phdr& segment : std::span{object->dlpi_phdr, object->dlpi_phnum}) {
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
+          const auto* start = reinterpret_cast<const char*>(object->dlpi_addr + segment.p_vaddr);
+          if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0)
+            library_code = {start, start + segment.p_memsz};
+        }
+        return 1;
+      },
+      nullptr);
+  if (library_code.first == nullptr) std::abort();
+}
+static bool is_in_library(const void* code) {
+  return code >= library_code.first && code < library_code.second;
+}
+static uintptr_t& last_word(void* block) {
+  return static_cast<uintptr_t*>(block)[malloc_usable_size(block) / sizeof(uintptr_t) - 1];
+}
+static uintptr_t mark_of(void* block) { return reinterpret_cast<uintptr_t>(block) ^ 0x5DA9'91E5'0B10'C0DE; }
+
+void* malloc(size_t size) noexcept {
+  if (!is_in_library(__builtin_return_address(0))) return counted(__libc_malloc(size));
+  void* block = test::must_fail() ? nullptr : __libc_malloc(size + sizeof(uintptr_t));
+  if (block == nullptr) return nullptr;
+  last_word(block) = mark_of(block);
+  test::live_blocks.fetch_add(1, test::relaxed);
+  return block;
+}
+void free(void* block) noexcept {
+  if (block != nullptr && last_word(block) == mark_of(block)) {
+    last_word(block) = 0;
+    test::live_blocks.fetch_sub(1, test::relaxed);
+  }
+  __libc_free(block);
+}
 void* calloc(size_t count, size_t size) noexcept { return counted(__libc_calloc(count, size)); }
 void* realloc(void* block, size_t size) noexcept { return counted(__libc_realloc(block, size)); }
 void* aligned_alloc(size_t alignment, size_t size) noexcept {

@@ -15,7 +15,7 @@ namespace {
 class Bias : public testing::Test, public Pair {
  protected:
   void SetUp() override {
-    if (!remote_fence::available()) GTEST_SKIP() << "this host forbids membarrier";
+    if (!enable_remote_fences()) GTEST_SKIP() << "this host forbids membarrier";
   }
 
   void send_some() {

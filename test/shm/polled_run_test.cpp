@@ -28,7 +28,7 @@ bool first_post_takes_the_fast_paths(Op op, size_t length, shm::Kind kind) {
   const bool biased =
       is_biased_to_this_thread(pair.client.requests) && is_biased_to_this_thread(pair.server.receives);
   pair.client.expect_request(1);
-  return first > writes_for_trust && served_by_a_poll && (biased || !remote_fence::available());
+  return first > writes_for_trust && served_by_a_poll && (biased || !enable_remote_fences());
 }
 
 // Finding the connection takes long enough for a link to stop streaming, so here that comes first.
@@ -43,7 +43,7 @@ bool warming_up_makes_a_link_stream() {
   server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   const Wiretap wire;
   warm_up_connection(client, server, {});
-  return wire.channel().target_bell_flags == shm::streaming || !remote_fence::available();
+  return wire.channel().target_bell_flags == shm::streaming || !enable_remote_fences();
 }
 
 // A host that pauses the process spoils an attempt.

@@ -1,6 +1,11 @@
 #include "test/shm/wiretap.h"
 
+#include <link.h>
 #include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
 
 #include "dapl/objects/handle.h"
 #include "test/shm/process.h"
@@ -42,10 +47,22 @@ bool Wiretap::newest_waiting_is(shm::Kind kind) const {
   return !slots.empty() && slots.back().kind == kind;
 }
 
+// A lock begins with the address of the seat that it is biased to. A thread's own seat is known only to the
+// library, which keeps it among its thread-local variables.
 bool is_biased_to_this_thread(DAT_EVD_HANDLE evd) {
-  if (!static_cast<Cell*>(evd)->lock.try_lock_by_bias()) return false;
-  Lock::unlock_by_bias();
-  return true;
+  void* seat = reinterpret_cast<const std::atomic<void*>&>(static_cast<Cell*>(evd)->lock).load();
+  const auto holds_seat = [](dl_phdr_info* object, size_t /*size*/, void* wanted) {
+    if (!std::string_view{object->dlpi_name}.ends_with("/libdat2.so.2")) return 0;
+    const std::span segments{object->dlpi_phdr, object->dlpi_phnum};
+    const size_t size = std::ranges::find(segments, PT_TLS, &Elf64_Phdr::p_type)->p_memsz;
+    return memmem(object->dlpi_tls_data, size, static_cast<void*>(&wanted), sizeof wanted) != nullptr ? 1 : 0;
+  };
+  return seat != nullptr && dl_iterate_phdr(holds_seat, seat) != 0;
+}
+
+bool enable_remote_fences() {
+  remote_fence::enable();
+  return remote_fence::available();
 }
 
 }  // namespace dapple::test

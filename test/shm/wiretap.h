@@ -37,4 +37,7 @@ class Wiretap {
 
 bool is_biased_to_this_thread(DAT_EVD_HANDLE evd);
 
+// For the test's own copy of base/. Returns whether this host allows them, to the library too.
+bool enable_remote_fences();
+
 }  // namespace dapple::test
