@@ -16,7 +16,7 @@ namespace {
 ibv_gid_type roce_version(const ibv_context& context, int port, int index) {
   const std::string path = std::string{context.device->ibdev_path} + "/ports/" + std::to_string(port) +
                            "/gid_attrs/types/" + std::to_string(index);
-  const Fd file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   std::array<char, 16> text{};
   const bool is_second = read(file.get(), text.data(), text.size() - 1) > 0 &&
                          std::string_view{text.data()}.starts_with("RoCE v2");
