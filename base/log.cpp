@@ -1,14 +1,18 @@
 #include "base/log.h"
 
+#include <sys/utsname.h>
 #include <syslog.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <span>
 #include <string_view>
 
 #include "base/cancellation.h"
@@ -37,30 +41,59 @@ Level chosen_level() {
   return mask != 0 ? Level::error : Level::off;
 }
 
-bool wants_syslog() { return ((stock_mask("DAPL_DBG_DEST") | stock_mask("DAT_DBG_DEST")) & 2) != 0; }
+// Stock's mask of destinations.
+constexpr unsigned long to_terminal = 1;
+constexpr unsigned long to_syslog = 2;
+
+// Of fixed width, so that lines sort by it. gmtime_r would take a lock, which a fork can strand.
+void print_time(std::span<char> space) {
+  using namespace std::chrono;
+  const auto now = floor<microseconds>(system_clock::now());
+  const year_month_day date{floor<days>(now)};
+  const hh_mm_ss time{now - floor<days>(now)};
+  std::snprintf(space.data(), space.size(), "%04d-%02u-%02uT%02d:%02d:%02d.%06dZ", int{date.year()},
+                unsigned{date.month()}, unsigned{date.day()}, static_cast<int>(time.hours().count()),
+                static_cast<int>(time.minutes().count()), static_cast<int>(time.seconds().count()),
+                static_cast<int>(time.subseconds().count()));
+}
 
 }  // namespace
 
+bool logs(Level level) noexcept {
+  const int saved_errno = errno;
+  const bool wanted = level <= chosen_level();
+  errno = saved_errno;
+  return wanted;
+}
+
 void log(Level level, const char* format, ...) noexcept {
-  if (level > chosen_level()) return;
+  if (!logs(level)) return;
   const int saved_errno = errno;
   const NoCancellation no_cancellation;
 
   std::array<char, 1024> line{};
-  const std::string_view name = level_names[static_cast<size_t>(level)];
-  const int prefix = std::snprintf(line.data(), line.size(), "dapple[%d] %.*s: ", getpid(),
-                                   static_cast<int>(name.size()), name.data());
+  const auto rest = [&] { return std::span{line}.subspan(std::strlen(line.data())); };
+  utsname host{};
+  uname(&host);
+  print_time(line);
+  std::snprintf(rest().data(), rest().size(), " %s ", host.nodename);
+  const char* for_syslog = rest().data();  // It adds the time and the host itself.
+  std::snprintf(rest().data(), rest().size(), "dapple[%d] %s: ", getpid(),
+                level_names[static_cast<size_t>(level)].data());
   va_list arguments;
   va_start(arguments, format);
-  std::vsnprintf(line.data() + prefix, line.size() - 1 - static_cast<size_t>(prefix), format, arguments);
+  std::vsnprintf(rest().data(), rest().size(), format, arguments);
   va_end(arguments);
+  const std::span text{line.data(), rest().data()};
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter < ' ' || letter == 0x7F; }, '?');
 
-  if (wants_syslog()) {
-    syslog(LOG_USER | (level == Level::error ? LOG_ERR : LOG_INFO), "%s", line.data());
-  } else {
-    const size_t length = std::string_view{line.data()}.size();
-    line[length] = '\n';
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), length + 1);
+  const unsigned long destinations = stock_mask("DAPL_DBG_DEST") | stock_mask("DAT_DBG_DEST");
+  if ((destinations & to_syslog) != 0)
+    syslog(LOG_USER | (level == Level::error ? LOG_ERR : LOG_INFO), "%s", for_syslog);
+  if ((destinations & (to_terminal | to_syslog)) != to_syslog) {
+    line[text.size()] = '\n';
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), text.size() + 1);
   }
   errno = saved_errno;
 }

@@ -7,7 +7,11 @@ namespace dapple {
 
 enum class Level { off, error, warning, info, debug };
 
-// Writes one line. It does not allocate, keeps errno, and is not a cancellation point.
+// Whether lines of that level are written.
+DAPPLE_EXPORT bool logs(Level level) noexcept;
+
+// Writes one line, which begins with the time in UTC, the host and the process. Control characters become
+// question marks. It does not allocate, keeps errno, and is not a cancellation point.
 DAPPLE_EXPORT void log(Level level, const char* format, ...) noexcept __attribute__((format(printf, 2, 3)));
 
 // Throws a Failure if DAPPLE_LOG holds something that is not a level.

@@ -6,6 +6,7 @@
 #include "dapl/connections/ep.h"
 #include "dapl/events/cno.h"
 #include "dapl/events/evd.h"
+#include "dapl/objects/address_text.h"
 #include "dapl/objects/api.h"
 #include "dapl/objects/control.h"
 #include "dapl/queues/srq.h"
@@ -47,6 +48,8 @@ OpenAdapter::OpenAdapter(const TransportModule& transport, AdapterSpec spec) : I
   attribute_text_ = provider_attributes(info());
   for (const auto& [name, value] : attribute_text_) named_attributes.push_back({name.c_str(), value.c_str()});
   reactor().start();
+  log(Level::info, "%s: opened on %s (%s)%s%s", this->spec().name.c_str(), info().name.c_str(),
+      address_text(info().address).data(), *info().choice != '\0' ? ": " : "", info().choice);
 }
 
 OpenAdapter::~OpenAdapter() {

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "dapl/events/evd.h"
+#include "dapl/events/names.h"
 
 namespace dapple {
 
@@ -16,7 +17,7 @@ void AsyncEvents::post(DAT_EVENT_NUMBER number, DAT_HANDLE object, DAT_COUNT rea
     const std::lock_guard lock{mutex_};
     waiting_.push_back(Event::of(number, DAT_ASYNCH_ERROR_EVENT_DATA{object, reason}));
   } catch (const std::bad_alloc&) {
-    log(Level::error, "asynchronous event 0x%x was lost: out of memory", static_cast<unsigned>(number));
+    log(Level::error, "%s was lost: out of memory", name_of(number));
   }
   delivery_.schedule();
 }

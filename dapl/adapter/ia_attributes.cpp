@@ -52,7 +52,7 @@ void describe_adapter(Ia& ia, DAT_IA_ATTR& out) {
   out.max_rdma_read_per_ep_in_guaranteed = DAT_TRUE;
   out.max_rdma_read_per_ep_out_guaranteed = DAT_TRUE;
   out.zb_supported = as_boolean(device.zero_based);
-  out.extension_supported = DAT_EXTENSION_IB;
+  out.extension_supported = device.immediate_data ? DAT_EXTENSION_IB : DAT_EXTENSION_NONE;
   out.extension_version = DAT_IB_EXTENSION_VERSION;
 }
 
@@ -77,6 +77,7 @@ void describe_provider(Ia& ia, DAT_PROVIDER_ATTR& out) {
   out.completion_flags_supported = static_cast<DAT_COMPLETION_FLAGS>(
       known_completion_flags & ~uint32_t{DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG});
   out.is_thread_safe = DAT_TRUE;
+  out.rdma_write_for_rdma_read_req = as_boolean(device.read_sinks_need_remote_write);
   out.max_private_data_size = as_count(device.max_connect_data);
   out.ep_creator = DAT_PSP_CREATES_EP_IFASKED;
   out.pz_support = DAT_PZ_UNIQUE;

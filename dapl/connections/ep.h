@@ -6,6 +6,7 @@
 #include <atomic>
 #include <optional>
 
+#include "dapl/connections/connection_log.h"
 #include "dapl/events/evd_locks.h"
 #include "dapl/memory/pz.h"
 #include "dapl/queues/queue.h"
@@ -42,6 +43,7 @@ class Ep final : public QueueOwner {
   [[nodiscard]] DAT_RETURN wrong_state() const noexcept;
   [[nodiscard]] DAT_RETURN refusal(Side side) const noexcept override;
   void ended(Ending ending, PrivateData reason = {}) noexcept override;
+  void explain(const Cause& cause) noexcept override;
 
   // ---- Configuration ----
 
@@ -107,6 +109,7 @@ class Ep final : public QueueOwner {
   void established(PrivateData reply) noexcept override;
   void announce_established() noexcept;
   void post_event(DAT_EVENT_NUMBER number, bool with_data) noexcept;
+  [[nodiscard]] Connection connection() const noexcept;
   void conclude(std::optional<Ending> ending, DAT_EVENT_NUMBER event) noexcept;
 
   alignas(cache_line) Queue requests_;
@@ -133,6 +136,9 @@ class Ep final : public QueueOwner {
   std::unique_ptr<Datagrams> datagrams_;
   static constexpr int not_ended = -1;
   std::atomic<int> ending_{not_ended};
+  bool active_ = false;  // This side asked for the latest link.
+  std::atomic<bool> explained_{false};
+  Cause cause_;  // Written by whoever sets `explained_`, and read once the link has been halted.
   ProgressRequest request_progress_;
   ProgressRequest receive_progress_;
   Timer timer_;

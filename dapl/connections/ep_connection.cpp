@@ -1,8 +1,8 @@
 // The endpoint's state machine. Each attempt ends in exactly one terminal event, which `conclude` posts.
-#include "base/log.h"
 #include "dapl/connections/ep.h"
 #include "dapl/connections/ep_attributes.h"
 #include "dapl/connections/ep_datagrams.h"
+#include "dapl/events/names.h"
 #include "dapl/events/sleep.h"
 #include "dapl/objects/api.h"
 #include "dapl/objects/control.h"
@@ -80,6 +80,8 @@ template <class MakeLink>
 void Ep::start_link(MakeLink make) {
   receives_.hold();
   ending_.store(not_ended);
+  cause_ = {};
+  explained_.store(false);
   link_number_ = ia().number_link();
   try {
     link_ = make(LinkSpec{.owner = *this,
@@ -107,6 +109,7 @@ void Ep::dial() {
   const EvdLocks locks = lock_evds();
   start_link(
       [&](const LinkSpec& spec) { return ia().device().connect(spec, remote_, attempt_->data.view()); });
+  active_ = true;
   set_state(DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
   local_qualifier_ = link_->local_port();
   if (attempt_->deadline != Clock::time_point::max()) timer_.start(attempt_->deadline - Clock::now());
@@ -158,6 +161,7 @@ void Ep::accept(ConnectionRequest& connection_request, const Remote& remote, DAT
   }
   const EvdLocks locks = lock_evds();
   start_link([&](const LinkSpec& spec) { return connection_request.accept(spec, reply); });
+  active_ = false;
   set_state(DAT_EP_STATE_COMPLETION_PENDING);
   remote_ = remote;
   local_qualifier_ = local_qualifier;
@@ -185,6 +189,7 @@ void Ep::established(PrivateData reply) noexcept {
   if (attempt_ && link_) local_qualifier_ = link_->local_port();
   attempt_.reset();
   peer_data_.assign(reply);
+  log_established(connection());
   const EvdLocks locks = lock_evds();
   announce_established();
 }
@@ -198,8 +203,18 @@ void Ep::ended(Ending ending, PrivateData reason) noexcept {
   ending_task_.schedule();
 }
 
+void Ep::explain(const Cause& cause) noexcept {
+  if (!explained_.exchange(true)) cause_ = cause;
+}
+
+Connection Ep::connection() const noexcept {
+  return {ia(), remote_, local_qualifier_, active_, link_ ? link_->facts() : LinkFacts{}};
+}
+
 void Ep::break_connection() noexcept {
-  if (link_) ended(Ending::broken);
+  if (!link_) return;
+  explain({while_connected, "see dmesg", "the device has failed"});
+  ended(Ending::broken);
 }
 
 void Ep::on_ending() noexcept {
@@ -224,13 +239,11 @@ bool Ep::pause_to_redial() noexcept {
 void Ep::on_timer() noexcept {
   if (link_) {
     ia().counters().count(DCNT_IA_CM_ERR_TIMEOUT);
+    explain(link_->delay());
     return conclude(std::nullopt, DAT_CONNECTION_EVENT_TIMED_OUT);
   }
-  const DAT_RETURN result = guarded([&] {
-    dial();
-    return DAT_RETURN{DAT_SUCCESS};
-  });
-  if (result != DAT_SUCCESS) conclude(std::nullopt, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+  if (!attempt(while_connecting, [&] { dial(); }))
+    conclude(std::nullopt, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
 }
 
 // Under the EVDs' locks.
@@ -247,6 +260,9 @@ void Ep::conclude(std::optional<Ending> ending, DAT_EVENT_NUMBER event) noexcept
   timer_.cancel();
   attempt_.reset();
   request_progress_.move_to(nullptr);
+  const Connection named = connection();
+  const bool own_wish = ending ? state() == DAT_EP_STATE_DISCONNECT_PENDING && !explained_.load()
+                               : event == DAT_CONNECTION_EVENT_DISCONNECTED;
 
   const EvdLocks locks = lock_evds();
   if (datagrams_) datagrams_->abandon_exchanges(true);
@@ -259,6 +275,13 @@ void Ep::conclude(std::optional<Ending> ending, DAT_EVENT_NUMBER event) noexcept
   const bool was_connected = !is_pending(state());
   const bool own_fault = requests_.faulted() || receives_.faulted();
   if (was_connected && ending && own_fault) event = DAT_CONNECTION_EVENT_BROKEN;
+  if (event == DAT_CONNECTION_EVENT_DISCONNECTED && (own_wish || !cause_)) {
+    cause_ = {};
+    log_disconnected(named, !own_wish);
+  } else {
+    if (!cause_) cause_ = usual_cause(ending.value_or(Ending::broken), state());
+    log_failure(named, name_of(event), cause_);
+  }
 
   set_state(DAT_EP_STATE_DISCONNECTED);
   requests_.flush();
@@ -266,7 +289,6 @@ void Ep::conclude(std::optional<Ending> ending, DAT_EVENT_NUMBER event) noexcept
   const bool rejected = event == DAT_CONNECTION_EVENT_PEER_REJECTED;
   accepts_before_rejection_ = rejected ? std::optional{ia().completed_accepts} : std::nullopt;
   post_event(event, rejected);
-  log(Level::info, "endpoint %p: connection event 0x%x", handle(), static_cast<unsigned>(event));
 
   // As in stock: a fault that no completion explains, and the end of any connection on an SRQ.
   const bool unexplained = event == DAT_CONNECTION_EVENT_BROKEN && !own_fault;

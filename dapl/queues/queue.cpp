@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "base/failure.h"
-#include "base/log.h"
+#include "dapl/events/names.h"
 #include "dapl/objects/ia.h"
 #include "dapl/queues/srq.h"
 
@@ -35,6 +35,19 @@ constexpr Naming name_arrival(Op op) {
     case Op::write_immediate: return {DAT_IB_DTO_RECV_IMMED, DAT_IB_RDMA_WRITE_IMMED_DATA};
     case Op::datagram: return {DAT_IB_DTO_RECV_UD, DAT_IB_UD_RECV};
     default: return {DAT_DTO_RECEIVE};
+  }
+}
+
+constexpr const char* cure_for(DAT_DTO_COMPLETION_STATUS status) {
+  switch (status) {
+    case DAT_DTO_ERR_LOCAL_LENGTH: return "post receives that hold the longest message";
+    case DAT_DTO_ERR_LOCAL_PROTECTION:
+      return "check that its segments lie in live LMRs of the endpoint's zone";
+    case DAT_DTO_ERR_REMOTE_ACCESS: return "check the remote key, its bounds and its rights";
+    case DAT_DTO_ERR_REMOTE_RESPONDER: return "check the length and the LMR of the peer's receive";
+    case DAT_DTO_ERR_RECEIVER_NOT_READY: return "have the peer post its receives sooner";
+    case DAT_DTO_ERR_TRANSPORT: return "check that the peer still runs, and the network between the hosts";
+    default: return see_peers_log;
   }
 }
 
@@ -141,6 +154,8 @@ void Queue::check_watermarks(uint32_t held) noexcept {
   }
   if (held > hard_watermark_ && link_ != nullptr) {
     conditions_ |= stopped;
+    owner_.explain({while_connected, "raise it with dat_ep_set_watermark",
+                    "the endpoint holds %u receives, more than its hard high watermark", held});
     owner_.ended(Ending::broken);
   }
 }
@@ -211,8 +226,8 @@ void Queue::finish_bind(const Work& work, bool succeeded) noexcept {
     attach(nullptr);
   }
   if (!succeeded && status != DAT_DTO_ERR_FLUSHED) {
-    log(Level::warning, "endpoint %p: a %s failed with DTO status %d", ep_handle_,
-        side_ == request_side ? "request" : "receive", static_cast<int>(status));
+    owner_.explain({while_connected, cure_for(status), "%s of %u bytes failed with %s", described(work.op),
+                    work.length, name_of(status)});
     faulted_ = true;
     owner_.ended(Ending::broken);
   }

@@ -24,6 +24,7 @@
 #include "base/lock.h"
 #include "base/reactor.h"
 #include "dapl/transport/attendance.h"
+#include "dapl/transport/diagnosis.h"
 #include "dapl/transport/ip_address.h"
 #include "dapl/transport/keys.h"
 #include "dapl/transport/module.h"
@@ -106,6 +107,24 @@ class LinkOwner : public Interface {
   virtual void established(PrivateData reply) noexcept = 0;
   // Any locks; `reason` needs [adapter]. The first call counts. The core halts and destroys the link later.
   virtual void ended(Ending ending, PrivateData reason = {}) noexcept = 0;
+  // Any locks. Says why, ahead of `ended` or WorkQueue::fail, in place of a line in the log. The first call
+  // counts, and the core has a cause for a link that gives none. With Ending::closed it marks a peer that
+  // went without disconnecting.
+  virtual void explain(const Cause& cause) noexcept = 0;
+
+  // Runs a step that may throw. If it does, that is the explanation, and the caller must end the link.
+  template <class Body>
+  [[nodiscard]] bool attempt(const char* step, Body&& body) noexcept {
+    try {
+      body();
+      return true;
+    } catch (const Failure& failure) {
+      explain(Cause::of(step, failure));
+    } catch (const std::bad_alloc&) {
+      explain(Cause::of_error(step, "", ENOMEM));
+    }
+    return false;
+  }
 };
 
 // Everything here outlives the link. The two sources, and so the two locks, may be the same.
@@ -145,6 +164,13 @@ class Link : public Interface {
   // reported as successful must still reach the peer's queue.
   virtual void halt() noexcept = 0;
   [[nodiscard]] virtual uint16_t local_port() const noexcept { return 0; }
+
+  // [adapter], perhaps with no EVD lock. They may change during the link's life.
+  [[nodiscard]] virtual LinkFacts facts() const noexcept { return {}; }
+  // [adapter] What keeps it from being established, now that the client's timeout has expired.
+  [[nodiscard]] virtual Cause delay() const noexcept {
+    return {while_awaiting_answer, "run datstat --stuck on the peer's host", "no answer came in time"};
+  }
 };
 
 // Where datagrams can be sent, as Work::datagram names it. Made and destroyed under [adapter].
@@ -233,6 +259,11 @@ struct DeviceInfo {
   bool immediate_data = false;
   bool zero_based = false;
   bool datagrams = false;
+
+  bool read_sinks_need_remote_write = false;  // As on iWARP.
+  bool pins_memory = false;                   // Regions count against the locked-memory limit.
+  // For the log: what carries the data, and why it has this address. A string constant.
+  const char* choice = "";
 
   // Named provider attributes, beyond those that the core derives from the fields above.
   std::vector<std::pair<std::string, std::string>> attributes;

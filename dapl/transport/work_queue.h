@@ -7,6 +7,7 @@
 
 #include "base/export.h"
 #include "base/idle_polling.h"
+#include "dapl/transport/diagnosis.h"
 #include "dapl/transport/event.h"
 #include "dapl/transport/fault.h"
 #include "dapl/transport/work.h"
@@ -54,6 +55,13 @@ class DAPPLE_EXPORT WorkQueue {
   bool finish_receive(Arrival arrival, DAT_EVENT* taker = nullptr) noexcept;
   // This also breaks the connection; the core then halts the link.
   void fail(Fault fault) noexcept { finish_in_general(status_of(fault, oldest().op == Op::receive), {}); }
+
+  // For datstat. Unlike the rest it needs no particular lock, but a link must always call it under the same.
+  void count_detour(Detour why, uint32_t length) const noexcept {
+    Traffic& traffic = detours_[static_cast<size_t>(why)];
+    ++traffic.operations;
+    traffic.bytes += length;
+  }
 
   // For an endpoint on a shared receive queue: moves one buffer from there to the end of this queue. It is
   // the one that a device chose, by the token given to SharedQueue::offer, or else the oldest. False if there
@@ -126,6 +134,7 @@ class DAPPLE_EXPORT WorkQueue {
   bool solicited_only_ = false;  // Only solicited arrivals notify.
   DAT_EP_HANDLE ep_handle_ = DAT_HANDLE_NULL;
   QueueCounters counters_{};
+  mutable std::array<Traffic, detour_kinds> detours_{};
 
  private:
   inline bool succeed(Op op, uint32_t length, Arrival arrival, DAT_EVENT* taker) noexcept;

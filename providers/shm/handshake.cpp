@@ -52,6 +52,13 @@ Reading parse_message(std::span<const std::byte> bytes, Message& message) noexce
   return sound ? Reading::message : Reading::malformed;
 }
 
+Cause objection(const char* step, Reading reading, const Message& message) noexcept {
+  if (reading != Reading::other_version) return {step, use_one_release, "the peer sent a malformed message"};
+  return {step, use_one_release,
+          "the peer speaks version %u of the shared-memory protocol and this library version %u",
+          message.version, protocol_version};
+}
+
 Reading receive_message(const Fd& socket, Received& received) noexcept {
   std::array<std::byte, sizeof(Message) + 1> bytes{};
   iovec space{bytes.data(), bytes.size()};
@@ -83,14 +90,7 @@ Reading receive_message(const Fd& socket, Received& received) noexcept {
     log(Level::error, "a peer's shared memory could not be received; raise the open-file limit (ulimit -n)");
   }
   if (size == 0) return Reading::ended;
-
-  const Reading reading = parse_message({bytes.data(), static_cast<size_t>(size)}, received.message);
-  if (reading == Reading::other_version) {
-    log(Level::error, "the peer speaks version %u of the shared-memory protocol and this library version %u",
-        received.message.version, protocol_version);
-  }
-  if (reading == Reading::malformed) log(Level::warning, "a peer sent a malformed message");
-  return reading;
+  return parse_message({bytes.data(), static_cast<size_t>(size)}, received.message);
 }
 
 int send_message(const Fd& socket, const Message& message, std::initializer_list<int> files) noexcept {

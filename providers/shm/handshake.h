@@ -73,6 +73,9 @@ enum class Reading { message, nothing_yet, ended, other_version, malformed };
 // Checks every field that is used as an index or a size.
 Reading parse_message(std::span<const std::byte> bytes, Message& message) noexcept;
 
+// For a message of another version, or a malformed one.
+Cause objection(const char* step, Reading reading, const Message& message) noexcept;
+
 struct Received {
   Message message;
   std::array<Fd, 2> files;

@@ -3,13 +3,18 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "base/log.h"
 #include "providers/shm/mappable.h"
 #include "providers/shm/revocation.h"
 
 namespace dapple::shm {
 
 using Type = Message::Type;
+
+namespace {
+
+Cause out_of_turn(const char* step) { return {step, use_one_release, "the peer sent a message out of turn"}; }
+
+}  // namespace
 
 ShmLink::ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping> segment, bool active)
     : adapter_{adapter},
@@ -22,9 +27,7 @@ ShmLink::ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping
       inbound_{spec, in_lane_, out_lane_.channel, adapter.keys(), view_, riders_, socket_},
       outbound_{spec, out_lane_, in_lane_, adapter.keys(), view_, riders_, socket_, adapter.reactor()},
       redial_{adapter.reactor(), [this] {
-                if (guarded([&] { return continue_dialling(), DAT_RETURN{DAT_SUCCESS}; }) != DAT_SUCCESS) {
-                  end(Ending::broken);
-                }
+                if (!owner_.attempt(step(), [&] { continue_dialling(); })) end(Ending::broken);
               }} {
   inbound_.pair_with(outbound_);
   membership_.inbound = &inbound_;
@@ -64,7 +67,10 @@ void ShmLink::continue_dialling() {
     if (failure == ECONNREFUSED) return end(Ending::no_listener);
     if (failure == 0) {
       const std::optional<pid_t> process = trusted_process(socket_);
-      if (!process) return end(Ending::refused);
+      if (!process) {
+        return fail(Ending::refused, {step(), "run both sides as one user, or use dapple-net",
+                                      "the listener belongs to another user"});
+      }
       peer_process_ = *process;
       dialling_->socket_connected = true;
       watch(socket_);
@@ -98,7 +104,7 @@ void ShmLink::answer(Fd& socket, std::shared_ptr<Peer> peer, const Greeting& gre
 void ShmLink::handle_answer(const Received& received) {
   const Message& message = received.message;
   if (message.type == Type::reject) return end(Ending::rejected, message.private_data());
-  if (message.type != Type::accept) return end(Ending::broken);
+  if (message.type != Type::accept) return fail(Ending::broken, out_of_turn(step()));
 
   expose_to(adapter_.meet(peer_process_, received.files[0], message.greeting.identity));
   {
@@ -138,10 +144,14 @@ void ShmLink::read_socket() noexcept {
   Received received;
   const Reading reading = receive_message(socket_, received);
   if (reading == Reading::nothing_yet) return;
-  if (reading != Reading::message) return end(reading == Reading::ended ? Ending::closed : Ending::broken);
-  if (guarded([&] { return handle(received), DAT_RETURN{DAT_SUCCESS}; }) == DAT_SUCCESS) return;
-  // A block that cannot be mapped is reached like other memory.
-  if (received.message.type != Type::map_reply) end(Ending::broken);
+  if (reading == Reading::ended) return hung_up();
+  if (reading != Reading::message) return fail(Ending::broken, objection(step(), reading, received.message));
+  if (received.message.type == Type::map_reply) {
+    // A block that cannot be mapped is reached like other memory.
+    (void)guarded([&] { return handle(received), DAT_RETURN{DAT_SUCCESS}; });
+  } else if (!owner_.attempt(step(), [&] { handle(received); })) {
+    end(Ending::broken);
+  }
 }
 
 void ShmLink::handle(const Received& received) {
@@ -151,10 +161,10 @@ void ShmLink::handle(const Received& received) {
     phase_ = Phase::connected;
     return owner_.established({});
   }
-  if (phase_ != Phase::connected) return end(Ending::broken);
+  if (phase_ != Phase::connected) return fail(Ending::broken, out_of_turn(step()));
   if (type == Type::doorbell) return answer_doorbell();
   if (type == Type::map_query) return share_block(received.message);
-  if (type != Type::map_reply) return end(Ending::broken);
+  if (type != Type::map_reply) return fail(Ending::broken, out_of_turn(step()));
   const std::lock_guard guard{outbound_.source().lock()};
   outbound_.blocks().add(received.message, received.files[0]);
 }
@@ -180,6 +190,32 @@ void ShmLink::share_block(const Message& query) noexcept {
 }
 
 // ---- Ending ----
+
+const char* ShmLink::step() const noexcept {
+  switch (phase_) {
+    case Phase::dialling: return while_connecting;
+    case Phase::awaiting_answer: return while_awaiting_answer;
+    case Phase::awaiting_ready: return "accepting";
+    default: return while_connected;
+  }
+}
+
+Cause ShmLink::delay() const noexcept {
+  if (phase_ != Phase::dialling) return Link::delay();
+  return {step(), "run datstat --stuck", "the listener's backlog stayed full"};
+}
+
+// A peer that halts its link closes its inbound half first.
+void ShmLink::hung_up() noexcept {
+  if (phase_ == Phase::connected && (out_lane_.channel.target_bell_flags.load() & closed) == 0)
+    owner_.explain({step(), find_why_peer_ended, "the peer's process ended without disconnecting"});
+  end(Ending::closed);
+}
+
+void ShmLink::fail(Ending ending, const Cause& cause) noexcept {
+  owner_.explain(cause);
+  end(ending);
+}
 
 void ShmLink::end(Ending ending, PrivateData reason) noexcept {
   phase_ = Phase::over;

@@ -36,6 +36,10 @@ class ShmLink final : public Link, public OwnsItsLines {
   void start_receive(const Work& work) noexcept override { inbound_.publish_newest(work); }
   void halt() noexcept override;
   [[nodiscard]] uint16_t local_port() const noexcept override { return port_of(view_.scope.link); }
+  [[nodiscard]] LinkFacts facts() const noexcept override {
+    return {"shm", peer_ ? peer_->route() : "", peer_ ? peer_->process() : peer_process_};
+  }
+  [[nodiscard]] Cause delay() const noexcept override;
 
  private:
   enum class Phase { dialling, awaiting_answer, awaiting_ready, connected, over };
@@ -57,7 +61,10 @@ class ShmLink final : public Link, public OwnsItsLines {
   void answer_doorbell() noexcept;
   void share_block(const Message& query) noexcept;
   void expose_to(std::shared_ptr<Peer> peer) noexcept;
+  [[nodiscard]] const char* step() const noexcept;
+  void hung_up() noexcept;
   void end(Ending ending, PrivateData reason = {}) noexcept;
+  void fail(Ending ending, const Cause& cause) noexcept;
 
   Adapter& adapter_;
   LinkOwner& owner_;

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "base/log.h"
 #include "providers/shm/link.h"
 
 namespace dapple::shm {
@@ -52,6 +53,11 @@ class ShmStranger final : public Stranger {
   bool hear() override {
     Received received;
     const Reading reading = receive_message(socket_, received);
+    if (reading == Reading::other_version || reading == Reading::malformed) {
+      const Cause cause = objection("", reading, received.message);
+      log(reading == Reading::malformed ? Level::warning : Level::error, "refused process %d: %s; %s",
+          process_, cause.reason(), cause.cure());
+    }
     if (reading == Reading::other_version) send_message(socket_, {.type = Message::Type::other_version});
     if (reading == Reading::message && received.message.type == Message::Type::connection_request) {
       owner_.arrived(

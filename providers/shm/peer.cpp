@@ -18,7 +18,12 @@ Peer::Peer(pid_t process, const Fd& segment, const Identity& theirs, const Ident
     : mapping_{segment, sizeof(AdapterSegment)},
       process_{process},
       can_see_us_{ours.pid_namespace != 0 && theirs.pid_namespace == ours.pid_namespace},
-      takes_remote_fences_{theirs.takes_remote_fences != 0} {
+      takes_remote_fences_{theirs.takes_remote_fences != 0},
+      detour_{ours.allows_direct_copy == 0 || theirs.allows_direct_copy == 0
+                  ? "staged copies, as DAPPLE_SHM_COPY asks"
+              : !can_see_us_
+                  ? "staged copies, as the peer is in another PID namespace"
+                  : "staged copies, as the kernel denies direct ones (see ptrace_scope, seccomp)"} {
   if (mprotect(mapping_.start(), offsetof(AdapterSegment, boards), PROT_READ) != 0)
     throw_exhausted("mprotect");
   direct_ = can_see_us_ && ours.allows_direct_copy != 0 && theirs.allows_direct_copy != 0 &&

@@ -31,6 +31,10 @@ class Peer {
   [[nodiscard]] bool takes_remote_fences() const noexcept { return takes_remote_fences_; }
   [[nodiscard]] bool allows_direct_copy() const noexcept { return direct_.load(std::memory_order_relaxed); }
   void direct_copy_denied() noexcept;
+  // For LinkFacts.
+  [[nodiscard]] const char* route() const noexcept {
+    return allows_direct_copy() ? "direct copies" : detour_;
+  }
 
  private:
   Mapping mapping_;
@@ -38,6 +42,7 @@ class Peer {
   bool can_see_us_;
   bool takes_remote_fences_;
   std::atomic<bool> direct_{false};
+  const char* detour_;
 };
 
 // Whether this process may read that word of another, and finds `expected` there.
