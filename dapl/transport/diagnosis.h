@@ -9,7 +9,6 @@
 
 #include "base/export.h"
 #include "base/failure.h"
-#include "dapl/transport/work.h"
 
 namespace dapple {
 
@@ -44,22 +43,6 @@ inline constexpr const char* see_peers_log = "see the peer's log, with DAPPLE_LO
 inline constexpr const char* use_one_release = "use the same release of Dapple on both sides";
 inline constexpr const char* find_why_peer_ended =
     "find out why it ended: see its output, and its host's dmesg";
-
-constexpr const char* described(Op op) noexcept {
-  switch (op) {
-    case Op::send:
-    case Op::send_invalidate: return "a send";
-    case Op::write: return "an RDMA write";
-    case Op::write_immediate: return "an RDMA write with immediate data";
-    case Op::read: return "an RDMA read";
-    case Op::fetch_add:
-    case Op::compare_swap: return "an atomic operation";
-    case Op::bind: return "a bind";
-    case Op::datagram: return "a datagram";
-    case Op::receive: return "a receive";
-    default: return "a request";
-  }
-}
 
 // Both texts are string constants.
 struct LinkFacts {
