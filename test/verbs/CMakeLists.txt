@@ -4,7 +4,7 @@ endif()
 set(provider ${PROJECT_SOURCE_DIR}/providers/verbs)
 
 dapple_add_test_program(dapple-verbs-wire-test wire_test.cpp
-  ${provider}/cma_wire.cpp ${provider}/hca.cpp ${provider}/scm_wire.cpp LIBRARIES dapple)
+  ${provider}/cma_wire.cpp ${provider}/hca.cpp ${provider}/scm_wire.cpp LIBRARIES dapple-base)
 dapple_add_test(verbs.wire COMMAND dapple-verbs-wire-test LABELS sanitize)
 
 dapple_add_test_program(dapple-verbs-test
