@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
+#include <cinttypes>
 #include <cstdlib>
 
 #include "base/failure.h"
+#include "base/log.h"
 
 namespace dapple {
 namespace {
@@ -23,7 +25,7 @@ std::optional<std::string> text_setting(const char* variable) {
   return value;
 }
 
-std::optional<uint64_t> number_setting(const char* variable, uint64_t lowest, uint64_t highest) {
+std::optional<uint64_t> exact_number_setting(const char* variable, uint64_t lowest, uint64_t highest) {
   const auto text = text_setting(variable);
   if (!text) return std::nullopt;
   char* end = nullptr;
@@ -34,6 +36,23 @@ std::optional<uint64_t> number_setting(const char* variable, uint64_t lowest, ui
   if (!well_formed || value < lowest || value > highest) {
     refuse(variable, *text, "a number from " + std::to_string(lowest) + " to " + std::to_string(highest));
   }
+  return value;
+}
+
+std::optional<uint64_t> number_setting(const char* variable, uint64_t lowest, uint64_t highest) {
+  if (!std::string_view{variable}.starts_with("DAPL_")) return exact_number_setting(variable, lowest, highest);
+  const auto text = text_setting(variable);
+  if (!text) return std::nullopt;
+  char* end = nullptr;
+  const long long written = std::strtoll(text->c_str(), &end, 0);
+  if (end == text->c_str() || written < 0) {
+    log(Level::warning, "%s=%s is ignored: it is not a number from %" PRIu64 " to %" PRIu64, variable,
+        text->c_str(), lowest, highest);
+    return std::nullopt;
+  }
+  const uint64_t value = std::clamp(static_cast<uint64_t>(written), lowest, highest);
+  if (*end != '\0' || value != static_cast<uint64_t>(written))
+    log(Level::warning, "%s=%s is taken as %" PRIu64, variable, text->c_str(), value);
   return value;
 }
 

@@ -38,7 +38,7 @@ struct Line {
   enum class Use {
     listed,
     fallback,   // Repeats a listed line, and serves only if that one's library cannot be loaded.
-    ignored,    // Well formed, but marked nondefault or meant for the kernel.
+    ignored,    // Well formed, but marked nondefault, meant for the kernel, or hidden by an earlier file.
     malformed,  // Of the other members, only `number` and `diagnosis` are sure to be set.
   };
 
@@ -65,8 +65,12 @@ struct Conf {
   std::vector<Line> lines;
 };
 
-// Finds and parses the file. It is read afresh each time, so there is no state to lock or to inherit
-// across a fork. Throws only when the process is out of descriptors or memory.
+// Finds and parses the files, in the order in which a name is looked up. There is always one, if only to say
+// that it is absent. They are read afresh each time, so there is no state to lock or to inherit across a fork.
+// Throws only when the process is out of descriptors or memory.
+std::vector<Conf> read_confs(uint32_t api_major);
+
+// The first of them, whose lines are the ones listed.
 Conf read_conf(uint32_t api_major);
 
 // Writes the file's problem and the lines' diagnoses to the log.

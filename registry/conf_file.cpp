@@ -2,20 +2,26 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
+#include <cstdlib>
+#include <set>
 #include <utility>
 
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "registry/conf.h"
+#include "registry/outdated.h"
 
 namespace dapple::registry {
 namespace {
 
-// Where Debian, Red Hat and Solaris keep the file.
-constexpr std::array system_paths{"/etc/dat.conf", "/etc/rdma/dat.conf", "/etc/dat/dat.conf"};
+// Where Debian, Red Hat, Solaris and a stock that was built from source keep the file.
+constexpr std::array system_paths{"/etc/dat.conf", "/etc/rdma/dat.conf", "/etc/dat/dat.conf",
+                                  "/usr/local/etc/dat.conf"};
 // Red Hat gives DAT 1.2 a file of its own.
 constexpr const char* red_hat_v1_path = "/etc/rdma/compat-dapl/dat.conf";
 
@@ -26,13 +32,36 @@ bool means_absent(int error_number) { return error_number == ENOENT || error_num
 // A file that cannot be reached still counts, so that another is not read in its place unnoticed.
 bool exists(const char* path) { return access(path, F_OK) == 0 || !means_absent(errno); }
 
-std::string choose_path(uint32_t api_major) {
-  if (auto path = text_setting("DAT_OVERRIDE")) return std::move(*path);
-  if (api_major == 1 && exists(red_hat_v1_path)) return red_hat_v1_path;
-  for (const char* path : system_paths) {
-    if (exists(path)) return path;
+// Stock reads the file as it is loaded, so a relative path starts from the folder of that moment.
+const struct FirstFolder {
+  FirstFolder() noexcept {
+    const char* chosen = secure_getenv("DAT_OVERRIDE");
+    if (chosen == nullptr || *chosen == '/' || getcwd(path.data(), path.size()) == nullptr) path.front() = '\0';
   }
-  return system_paths.front();
+  std::array<char, PATH_MAX> path{};
+} first_folder;
+
+std::string from_first_folder(const std::string& path) {
+  if (path.starts_with('/') || first_folder.path.front() == '\0') return path;
+  std::string whole = std::string{first_folder.path.data()} + '/' + path.substr(path.starts_with("./") ? 2 : 0);
+  return exists(whole.c_str()) ? whole : path;
+}
+
+std::vector<std::string> choose_paths(uint32_t api_major) {
+  if (const auto path = text_setting("DAT_OVERRIDE")) return {from_first_folder(*path)};
+  std::vector<std::string> paths;
+  if (api_major == 1 && exists(red_hat_v1_path)) paths.emplace_back(red_hat_v1_path);
+  for (const char* path : system_paths) {
+    const auto is_same_file = [&](const std::string& earlier) {
+      struct stat one {};
+      struct stat other {};
+      return earlier != red_hat_v1_path && stat(earlier.c_str(), &one) == 0 && stat(path, &other) == 0 &&
+             one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+    };
+    if (exists(path) && std::ranges::none_of(paths, is_same_file)) paths.emplace_back(path);
+  }
+  if (paths.empty()) paths.emplace_back(system_paths.front());
+  return paths;
 }
 
 Failure file_failure(const std::string& path, const std::string& reason, const char* remedy) {
@@ -67,17 +96,16 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
-}  // namespace
-
-Conf read_conf(uint32_t api_major) {
+Conf read_conf_at(const std::string& path) {
   Conf conf;
-  conf.path = choose_path(api_major);
+  conf.path = path;
   if (!exists(conf.path.c_str())) {
     conf.problem = file_failure(conf.path, "there is no such file", write_one);
     return conf;
   }
   try {
     conf.lines = parse_conf(read_file(conf.path));
+    std::ranges::for_each(conf.lines, repair_lost_path);
     conf.state = Conf::State::read;
     if (conf.lines.empty()) conf.problem = file_failure(conf.path, "the file has no entries", write_one);
   } catch (const Failure& failure) {
@@ -87,6 +115,43 @@ Conf read_conf(uint32_t api_major) {
   }
   return conf;
 }
+
+// A name belongs to the first file that has it. One that is unreadable, or has the name on a malformed line, is
+// not passed over: the program would get another adapter than the administrator meant.
+void hide_behind(const Conf& earlier, Conf& later) {
+  std::set<std::pair<std::string_view, uint32_t>> taken;
+  constexpr uint32_t any_version = 0;
+  for (const Line& line : earlier.lines) {
+    if (earlier.path == red_hat_v1_path && line.key.major != 1) continue;
+    if (line.use == Line::Use::listed) taken.emplace(line.key.name, line.key.major);
+    if (line.use == Line::Use::malformed) taken.emplace(line.key.name, any_version);
+  }
+  for (Line& line : later.lines) {
+    if (line.use != Line::Use::listed && line.use != Line::Use::fallback) continue;
+    if (earlier.state == Conf::State::refused && (earlier.path != red_hat_v1_path || line.key.major == 1)) {
+      line.diagnosis = earlier.path + " comes first, and cannot be read";
+    } else if (taken.contains({line.key.name, line.key.major}) || taken.contains({line.key.name, any_version})) {
+      line.diagnosis = earlier.path + " comes first, and has this name too";
+    } else {
+      continue;
+    }
+    line.use = Line::Use::ignored;
+  }
+}
+
+}  // namespace
+
+std::vector<Conf> read_confs(uint32_t api_major) {
+  std::vector<Conf> confs;
+  for (const std::string& path : choose_paths(api_major)) {
+    Conf conf = read_conf_at(path);
+    for (const Conf& earlier : confs) hide_behind(earlier, conf);
+    confs.push_back(std::move(conf));
+  }
+  return confs;
+}
+
+Conf read_conf(uint32_t api_major) { return read_conf_at(choose_paths(api_major).front()); }
 
 void log_diagnoses(const Conf& conf) {
   if (conf.problem) {

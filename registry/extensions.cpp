@@ -73,13 +73,7 @@ DAT_RETURN open_failure(va_list arguments) {
   return DAT_SUCCESS;
 }
 
-DAT_RETURN lend_conf(va_list arguments) {
-  const auto api_major = va_arg(arguments, DAT_UINT32);
-  const auto reader = va_arg(arguments, DAPPLE_CONF_READER);
-  void* context = va_arg(arguments, void*);
-  if (reader == nullptr) return invalid_argument(2);
-
-  const Conf conf = read_conf(api_major);
+void lend(const Conf& conf, DAPPLE_CONF_READER reader, void* context) {
   std::vector<DAPPLE_CONF_LINE> lines;
   lines.reserve(conf.lines.size());
   for (const Line& line : conf.lines) {
@@ -91,6 +85,15 @@ DAT_RETURN lend_conf(va_list arguments) {
   const DAPPLE_CONF view{conf.path.c_str(), static_cast<DAPPLE_CONF_STATE>(conf.state),
                          conf.problem ? &problem : nullptr, lines.size(), lines.data()};
   reader(&view, context);
+}
+
+template <bool all>
+DAT_RETURN lend_confs(va_list arguments) {
+  const auto api_major = va_arg(arguments, DAT_UINT32);
+  const auto reader = va_arg(arguments, DAPPLE_CONF_READER);
+  void* context = va_arg(arguments, void*);
+  if (reader == nullptr) return invalid_argument(2);
+  for (const Conf& conf : all ? read_confs(api_major) : std::vector{read_conf(api_major)}) lend(conf, reader, context);
   return DAT_SUCCESS;
 }
 
@@ -107,7 +110,8 @@ std::optional<DAT_RETURN> extension(DAT_HANDLE handle, DAT_EXTENDED_OP operation
     case DAPPLE_MEM_ALLOC_OP: return run(mem_alloc);
     case DAPPLE_MEM_FREE_OP: return run(mem_free);
     case DAPPLE_OPEN_FAILURE_OP: return run(open_failure);
-    case DAPPLE_READ_CONF_OP: return run(lend_conf);
+    case DAPPLE_READ_CONF_OP: return run(lend_confs<false>);
+    case DAPPLE_READ_ALL_CONFS_OP: return run(lend_confs<true>);
     default: return std::nullopt;
   }
 }

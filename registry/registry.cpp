@@ -12,6 +12,7 @@
 #include "registry/conf.h"
 #include "registry/last_failure.h"
 #include "registry/libraries.h"
+#include "registry/outdated.h"
 
 namespace dapple::registry {
 namespace {
@@ -98,19 +99,25 @@ DAT_RETURN open_first_loadable(const std::vector<const Line*>& lines, const Requ
   throw Failure{failures.front()};
 }
 
-Failure explain_miss(const Conf& conf, const Request& request) {
+Failure explain_miss(const std::vector<Conf>& confs, const Request& request) {
   const Key& key = request.key;
   const std::string name = '"' + key.name + (request.redirected ? "\" (from DAPPLE_IA)" : "\"");
-  if (conf.problem) {
-    return not_found(Step::file, name + " is unknown: " + conf.problem->what(), conf.problem->remedy());
-  }
-  const auto line =
-      std::ranges::find_if(conf.lines, [&](const Line& any) { return any.key.name == key.name; });
-  if (line == conf.lines.end()) {
-    return not_found(Step::line, name + " is not in " + conf.path,
+  const auto has_name = [&](const Line& any) { return any.key.name == key.name; };
+  const auto conf = std::ranges::find_if(confs, [&](const Conf& any) {
+    return (any.problem && (any.state == Conf::State::refused || confs.size() == 1)) ||
+           std::ranges::any_of(any.lines, has_name);
+  });
+  if (conf == confs.end()) {
+    std::string paths;
+    for (const Conf& searched : confs) paths += (paths.empty() ? "" : " or ") + searched.path;
+    return not_found(Step::line, name + " is not in " + paths,
                      "datinfo lists the names, and DAPPLE_IA=NAME redirects a program to one");
   }
-  const std::string where = conf.path + ": line " + std::to_string(line->number) + ": ";
+  if (conf->problem) {
+    return not_found(Step::file, name + " is unknown: " + conf->problem->what(), conf->problem->remedy());
+  }
+  const auto line = std::ranges::find_if(conf->lines, has_name);
+  const std::string where = conf->path + ": line " + std::to_string(line->number) + ": ";
   if (line->use != Line::Use::listed)
     return not_found(Step::line, where + line->diagnosis, "correct the line");
   const auto describe = [](const Key& any) {
@@ -135,25 +142,35 @@ DAT_RETURN resolve_and_open(Request request) {
     request.redirected = true;
   }
 
-  const Conf conf = read_conf(request.key.major);
-  log_diagnoses(conf);
-  if (const auto lines = suitable_lines(conf, request); !lines.empty())
-    return open_first_loadable(lines, request);
+  const std::vector<Conf> confs = read_confs(request.key.major);
+  for (const Conf& conf : confs) {
+    log_diagnoses(conf);
+    if (const auto lines = suitable_lines(conf, request); !lines.empty())
+      return open_first_loadable(lines, request);
+  }
   if (const auto transport = transport_for_built_in(request.key.name))
     return open_own(*transport, "", request);
   const OpenArguments& arguments = request.arguments;
   if (arguments.async_evd != nullptr && arguments.ia != nullptr && open_registered(request.key, arguments)) {
     return DAT_SUCCESS;
   }
-  throw explain_miss(conf, request);
+  throw explain_miss(confs, request);
+}
+
+// Null if no file has one.
+const Line* line_for_dat_2(const std::vector<Conf>& confs, const char* name) {
+  for (const Conf& conf : confs) {
+    for (const Line& line : conf.lines) {
+      if (line.use == Line::Use::listed && line.key.name == name && line.key.major == 2) return &line;
+    }
+  }
+  return nullptr;
 }
 
 // Asks the provider of `name` about `other`. Only foreign providers can have high availability.
-DAT_HA_RELATIONSHIP ask_related(const Conf& conf, const char* name, const char* other) {
-  const auto line = std::ranges::find_if(conf.lines, [&](const Line& any) {
-    return any.use == Line::Use::listed && any.key.name == name && any.key.major == 2;
-  });
-  if (line == conf.lines.end() || !is_foreign(line->library)) return DAT_HA_UNKNOWN;
+DAT_HA_RELATIONSHIP ask_related(const std::vector<Conf>& confs, const char* name, const char* other) {
+  const Line* line = line_for_dat_2(confs, name);
+  if (line == nullptr || !is_foreign(line->library)) return DAT_HA_UNKNOWN;
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
   std::string other_name = other;
@@ -209,6 +226,9 @@ DAT_RETURN list(uint32_t api_major, DAT_COUNT capacity, DAT_COUNT* count, DAT_PR
     std::vector<Key> keys;
     if (conf.state == Conf::State::absent) {
       keys.push_back({default_adapter, api_major, latest_minor(api_major), true});
+    } else if (misses_every_device(conf)) {
+      log(Level::warning, "%s names none of this host's RDMA devices, so dapple-verbs is listed first", conf.path.c_str());
+      keys.push_back({"dapple-verbs", api_major, latest_minor(api_major), true});
     }
     for (const Line& line : conf.lines) {
       if (line.use == Line::Use::listed) keys.push_back(line.key);
@@ -233,16 +253,17 @@ DAT_RETURN providers_related(const char* first, const char* second, DAT_HA_RELAT
   if (relationship == nullptr) return invalid_argument(3);
   const NoCancellation no_cancellation;
   return guarded([&]() -> DAT_RETURN {
-    const Conf conf = read_conf(2);
+    const std::vector<Conf> confs = read_confs(2);
     for (const char* name : {first, second}) {
-      const bool listed = std::ranges::any_of(conf.lines, [&](const Line& line) {
-        return line.use == Line::Use::listed && line.key.name == name;
+      const bool listed = std::ranges::any_of(confs, [&](const Conf& conf) {
+        return std::ranges::any_of(
+            conf.lines, [&](const Line& line) { return line.use == Line::Use::listed && line.key.name == name; });
       });
       if (!listed && !transport_for_built_in(name))
-        throw explain_miss(conf, {{name, 2, 0, false}, false, {}, {}});
+        throw explain_miss(confs, {{name, 2, 0, false}, false, {}, {}});
     }
-    const DAT_HA_RELATIONSHIP one = ask_related(conf, first, second);
-    const DAT_HA_RELATIONSHIP other = ask_related(conf, second, first);
+    const DAT_HA_RELATIONSHIP one = ask_related(confs, first, second);
+    const DAT_HA_RELATIONSHIP other = ask_related(confs, second, first);
     if (one == DAT_HA_UNKNOWN || other == DAT_HA_UNKNOWN) {
       *relationship = one == DAT_HA_UNKNOWN ? other : one;
     } else {

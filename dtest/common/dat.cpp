@@ -103,9 +103,15 @@ DAT_EVENT next_event(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout) {
   return event;
 }
 
+const char* advice_on(DAT_EVENT_NUMBER outcome) {
+  if (outcome != DAT_CONNECTION_EVENT_UNREACHABLE) return "";
+  return ". Shared memory reaches no other host, but dapple-verbs and dapple-net do; DAPPLE_LOG=error gives the cause";
+}
+
 void check_event(const DAT_EVENT& event, DAT_EVENT_NUMBER expected) {
   if (event.event_number != expected) {
-    throw Error{"expected " + name_of(expected) + " but got " + name_of(event.event_number)};
+    throw Error{"expected " + name_of(expected) + " but got " + name_of(event.event_number) +
+                advice_on(event.event_number)};
   }
   const DAT_DTO_COMPLETION_EVENT_DATA& transfer = event.event_data.dto_completion_event_data;
   if (expected == DAT_DTO_COMPLETION_EVENT && transfer.status != DAT_DTO_SUCCESS) {

@@ -29,6 +29,9 @@ using Psp = Owned<DAT_PSP_HANDLE, dat_psp_free>;
 using Rsp = Owned<DAT_RSP_HANDLE, dat_rsp_free>;
 using Srq = Owned<DAT_SRQ_HANDLE, dat_srq_free>;
 
+// What to add to a message about a failed connection, if anything.
+const char* advice_on(DAT_EVENT_NUMBER outcome);
+
 // Explains what this thread's latest dat_ia_open returned.
 std::string why_not_opened(DAT_RETURN code);
 

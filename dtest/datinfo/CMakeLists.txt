@@ -1,10 +1,13 @@
-find_package(nlohmann_json 3 QUIET)
-if(NOT nlohmann_json_FOUND)
-  message(STATUS "datinfo is left out: nlohmann_json was not found")
-  return()
-endif()
+dapple_tool(datinfo generate.cpp main.cpp survey.cpp text_report.cpp transfer.cpp)
 
-dapple_tool(datinfo generate.cpp json_report.cpp main.cpp survey.cpp text_report.cpp transfer.cpp)
-target_link_libraries(datinfo PRIVATE nlohmann_json::nlohmann_json)
-# Optimising the JSON library costs much compile time and saves none worth having.
-set_source_files_properties(json_report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Error messages point to datinfo, so every build has it.
+find_package(nlohmann_json 3 QUIET)
+if(nlohmann_json_FOUND)
+  target_sources(datinfo PRIVATE json_report.cpp)
+  target_link_libraries(datinfo PRIVATE nlohmann_json::nlohmann_json)
+  # Optimising the JSON library costs much compile time and saves none worth having.
+  set_source_files_properties(json_report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+else()
+  message(STATUS "datinfo --json is left out: nlohmann_json was not found")
+  target_sources(datinfo PRIVATE no_json.cpp)
+endif()

@@ -33,9 +33,9 @@ class OutputToStderr {
 
 Problem problem_from(const DAPPLE_FAILURE& failure) { return {failure.step, failure.reason, failure.remedy}; }
 
-File read_file(DAT_UINT32 api_major) {
+std::vector<File> files_of(DAT_UINT32 api_major) {
   const auto copy = [](const DAPPLE_CONF* conf, void* context) {
-    File& file = *static_cast<File*>(context);
+    File& file = static_cast<std::vector<File>*>(context)->emplace_back();
     file.path = conf->path;
     file.state = conf->state;
     if (conf->problem != nullptr) file.problem = problem_from(*conf->problem);
@@ -56,25 +56,24 @@ File read_file(DAT_UINT32 api_major) {
       }
     }
   };
-  File file;
-  check(dapple_read_conf(api_major, copy, &file), "reading dat.conf");
-  return file;
+  std::vector<File> files;
+  check(dapple_read_all_confs(api_major, copy, &files), "reading dat.conf");
+  return files;
 }
 
+// DAT 1.2 reads all that 2.0 does, but may first read a file of its own, which is shown last.
 std::vector<File> read_files() {
-  File newer = read_file(2);
-  File older = read_file(1);
-  if (older.path == newer.path) return {newer};
-  // A line in the other version's file is listed, but no program can open it.
-  for (File* file : {&newer, &older}) {
-    for (Entry& entry : file->entries) {
-      if (entry.use != DAPPLE_LINE_LISTED || (entry.info.dapl_version_major == 1) == (file == &older))
-        continue;
-      entry.use = DAPPLE_LINE_IGNORED;
-      entry.note = "programs of that version read " + (file == &older ? newer : older).path;
-    }
+  std::vector<File> files = files_of(1);
+  const File newer = files_of(2).front();
+  if (files.front().path == newer.path) return files;
+  for (Entry& entry : files.front().entries) {
+    if (entry.use != DAPPLE_LINE_LISTED || entry.info.dapl_version_major == 1) continue;
+    entry.use = DAPPLE_LINE_IGNORED;
+    entry.note = "only programs for DAT 1.2 read this file";
   }
-  return {newer, older};
+  if (files.size() == 1) files.push_back(newer);
+  std::ranges::rotate(files, files.begin() + 1);
+  return files;
 }
 
 std::string named_attribute(const DAT_PROVIDER_ATTR& provider, std::string_view name) {
@@ -151,13 +150,14 @@ bool contains(const std::vector<Entry>& entries, const std::string& name) {
 }
 
 // A line of the same name takes a built-in's place.
-std::vector<Entry> built_ins_beside(const File& file) {
+std::vector<Entry> built_ins_beside(const std::vector<File>& files) {
   std::vector<Entry> entries;
   for (const std::string name : {"dapple-shm", "dapple-verbs", "dapple-net", "dapple-fabric"}) {
-    const bool replaced = std::ranges::any_of(file.entries, [&](const Entry& line) {
+    const auto replaces = [&](const Entry& line) {
       return line.use == DAPPLE_LINE_LISTED && line.info.dapl_version_major == 2 && line.name() == name;
-    });
-    if (replaced) continue;
+    };
+    if (std::ranges::any_of(files, [&](const File& file) { return std::ranges::any_of(file.entries, replaces); }))
+      continue;
     Entry& entry = entries.emplace_back();
     entry.info = {{}, 2, 0, DAT_TRUE};
     name.copy(entry.info.ia_name, name.size());
@@ -168,10 +168,16 @@ std::vector<Entry> built_ins_beside(const File& file) {
 // A host need not have the hardware for every built-in, so only one that someone asks for counts.
 bool is_healthy(const Survey& survey) {
   const bool named = survey.named;
+  const auto opens_elsewhere = [&](const Entry& unused) {
+    return std::ranges::any_of(survey.files, [&](const File& file) {
+      return std::ranges::any_of(file.entries, [&](const Entry& other) { return other.details && other.name() == unused.name(); });
+    });
+  };
   const auto is_sound = [&](const Entry& entry) {
     const bool wanted =
         named || entry.line != 0 || entry.name() == default_adapter || entry.name() == survey.redirect;
-    return entry.problem ? !wanted && !entry.details : !named || entry.use != DAPPLE_LINE_IGNORED;
+    if (entry.problem) return !wanted && !entry.details;
+    return !named || entry.use != DAPPLE_LINE_IGNORED || opens_elsewhere(entry);
   };
   const char* chosen = std::getenv("DAT_OVERRIDE");
   const auto is_sound_file = [&](const File& file) {
@@ -205,7 +211,7 @@ Survey take_survey(const std::vector<std::string>& names) {
     survey.locked_memory_limit = limit.rlim_cur;
   }
   survey.files = read_files();
-  survey.built_ins = built_ins_beside(survey.files.front());
+  survey.built_ins = built_ins_beside(survey.files);
 
   std::vector<std::vector<Entry>*> groups{&survey.built_ins};
   for (File& file : survey.files) groups.push_back(&file.entries);

@@ -58,7 +58,7 @@ struct File {
 };
 
 struct Survey {
-  std::vector<File> files;  // Two where DAT 1.2 has a file of its own.
+  std::vector<File> files;  // Every one in which a name is looked up.
   std::vector<Entry> built_ins;
   std::string redirect;  // DAPPLE_IA.
   std::vector<std::string> unknown_names;

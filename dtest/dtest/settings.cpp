@@ -78,7 +78,8 @@ std::optional<Settings> parse_settings(int argc, char** argv) {
       .add({'w', nullptr}, nullptr, "writes only, the last with immediate data",
            [&](Text) { settings.test = std::max(settings.test, Test::write_only); })
       .add({'W', nullptr}, nullptr, "write ping-pong, for latency", [&](Text) { choose_ping_pong(); })
-      .add({'D', nullptr}, nullptr, "like -W, changing and comparing the data in every round",
+      // Stock's cluster test script looks for the words "validate data".
+      .add({'D', nullptr}, nullptr, "like -W, but change and validate data in every round",
            [&](Text) {
              choose_ping_pong();
              settings.check_every_write = true;

@@ -6,6 +6,7 @@
 
 #define DAPPLE_OPEN_FAILURE_OP 0x44500003
 #define DAPPLE_READ_CONF_OP 0x44500004
+#define DAPPLE_READ_ALL_CONFS_OP 0x44500010
 
 typedef struct dapple_failure {
   const char* step; /* file, line, setting, library, device, port, address, limit or resource. */
@@ -28,7 +29,7 @@ typedef enum dapple_conf_state {
 typedef enum dapple_line_use {
   DAPPLE_LINE_LISTED,
   DAPPLE_LINE_FALLBACK, /* Repeats a listed line. */
-  DAPPLE_LINE_IGNORED,  /* Marked nondefault, or meant for the kernel. */
+  DAPPLE_LINE_IGNORED,  /* Marked nondefault, meant for the kernel, or hidden by an earlier file. */
   DAPPLE_LINE_MALFORMED
 } DAPPLE_LINE_USE;
 
@@ -53,10 +54,16 @@ typedef struct dapple_conf {
 
 typedef void (*DAPPLE_CONF_READER)(const DAPPLE_CONF* conf, void* context);
 
-/* Reads the dat.conf that serves a major version of DAT, and lends it to `reader` for one call. */
+/* Reads the dat.conf whose lines a major version of DAT lists, and lends it to `reader` for one call. */
 static __inline__ DAT_RETURN dapple_read_conf(DAT_UINT32 version_major, DAPPLE_CONF_READER reader,
                                               void* context) {
   return dat_extension_op(DAT_HANDLE_NULL, DAPPLE_READ_CONF_OP, version_major, reader, context);
+}
+
+/* The same for every file in which that version looks a name up, in order. */
+static __inline__ DAT_RETURN dapple_read_all_confs(DAT_UINT32 version_major, DAPPLE_CONF_READER reader,
+                                                   void* context) {
+  return dat_extension_op(DAT_HANDLE_NULL, DAPPLE_READ_ALL_CONFS_OP, version_major, reader, context);
 }
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "base/interface_name.h"
 #include "providers/verbs/device.h"
 #include "providers/verbs/rdma_core.h"
 
@@ -16,7 +17,7 @@ std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
   load_libibverbs();
   if (spec.variant != "scm" && spec.variant != "ucm") {
     load_librdmacm();
-    return open_cma(host, spec, instance);
+    return open_cma(host, spec, real_interface_name(instance));
   }
 
   uint8_t port = 1;

@@ -5,6 +5,7 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
+#include <atomic>
 #include <boost/preprocessor/repetition/enum.hpp>
 #include <boost/preprocessor/repetition/enum_params.hpp>
 #include <tuple>
@@ -93,8 +94,11 @@ struct Signature<Returned(Parameters...)> {
   using Parameter = std::tuple_element_t<index, std::tuple<Parameters...>>;
 };
 
-struct {
-#define POINTER(name, count, stand_in) decltype(&::name) name;
+// Threads that load at once store the same values, so there is no lock for a fork to strand.
+constinit struct {
+  std::atomic<bool> has_libibverbs;
+  std::atomic<bool> has_librdmacm;
+#define POINTER(name, count, stand_in) std::atomic<decltype(&::name)> name;
   LIBIBVERBS_FUNCTIONS(POINTER)
   LIBRDMACM_FUNCTIONS(POINTER)
 } loaded;
@@ -135,23 +139,21 @@ class Library {
 
 }  // namespace
 
-#define FIND(name, count, stand_in) loaded.name = library.find<decltype(loaded.name)>(#name, stand_in);
+#define FIND(name, count, stand_in) loaded.name = library.find<decltype(&::name)>(#name, stand_in);
 
 void load_libibverbs() {
-  [[maybe_unused]] static const bool done = [] {
-    const Library library{"libibverbs.so.1", "install a newer rdma-core"};
-    LIBIBVERBS_FUNCTIONS(FIND)
-    return true;
-  }();
+  if (loaded.has_libibverbs) return;
+  const Library library{"libibverbs.so.1", "install a newer rdma-core"};
+  LIBIBVERBS_FUNCTIONS(FIND)
+  loaded.has_libibverbs = true;
 }
 
 void load_librdmacm() {
-  [[maybe_unused]] static const bool done = [] {
-    const Library library{"librdmacm.so.1",
-                          "install rdma-core 23 or later, or use a line that names libdaploscm.so.2"};
-    LIBRDMACM_FUNCTIONS(FIND)
-    return true;
-  }();
+  if (loaded.has_librdmacm) return;
+  const Library library{"librdmacm.so.1",
+                        "install rdma-core 23 or later, or use a line that names libdaploscm.so.2"};
+  LIBRDMACM_FUNCTIONS(FIND)
+  loaded.has_librdmacm = true;
 }
 
 bool has_extended_posts() noexcept { return loaded.ibv_qp_to_qp_ex != old_rdma_core::qp_to_qp_ex; }
@@ -159,7 +161,7 @@ bool has_extended_posts() noexcept { return loaded.ibv_qp_to_qp_ex != old_rdma_c
 #define PARAMETER(depth, index, name) Signature<decltype(::name)>::Parameter<index> argument##index
 #define FORWARD(name, count, stand_in)                                                         \
   extern "C" Signature<decltype(::name)>::Result name(BOOST_PP_ENUM(count, PARAMETER, name)) { \
-    return loaded.name(BOOST_PP_ENUM_PARAMS(count, argument));                                 \
+    return loaded.name.load()(BOOST_PP_ENUM_PARAMS(count, argument));                                 \
   }
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 LIBIBVERBS_FUNCTIONS(FORWARD)

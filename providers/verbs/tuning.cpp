@@ -1,10 +1,11 @@
 #include "providers/verbs/tuning.h"
 
+#include <cinttypes>
 #include <climits>
 #include <limits>
 #include <vector>
 
-#include "base/failure.h"
+#include "base/log.h"
 #include "base/settings.h"
 
 namespace dapple::verbs {
@@ -23,15 +24,22 @@ const Hca* hca_setting() {
   return chosen ? &families()[*chosen].hca : nullptr;
 }
 
+template <class Number>
+Number exact_number(const char* variable, uint64_t highest = std::numeric_limits<Number>::max()) {
+  return static_cast<Number>(exact_number_setting(variable, 0, highest).value_or(0));
+}
+
+// As in stock, 0 means no cap.
 std::optional<ibv_mtu> mtu_setting() {
-  const std::optional<uint64_t> bytes = number_setting("DAPL_IB_MTU", 256, 4096);
-  if (!bytes) return std::nullopt;
-  for (const ibv_mtu mtu : {IBV_MTU_256, IBV_MTU_512, IBV_MTU_1024, IBV_MTU_2048, IBV_MTU_4096}) {
-    if (bytes_of(mtu) == *bytes) return mtu;
+  const uint64_t bytes = number_setting("DAPL_IB_MTU", 0, INT_MAX).value_or(0);
+  if (bytes == 0) return std::nullopt;
+  ibv_mtu chosen = IBV_MTU_256;
+  for (const ibv_mtu mtu : {IBV_MTU_512, IBV_MTU_1024, IBV_MTU_2048, IBV_MTU_4096}) {
+    if (bytes_of(mtu) <= bytes) chosen = mtu;
   }
-  throw Failure{error(DAT_INVALID_PARAMETER), Step::setting,
-                "DAPL_IB_MTU is " + std::to_string(*bytes) + ", which is not an InfiniBand MTU",
-                "use 256, 512, 1024, 2048 or 4096"};
+  if (bytes_of(chosen) != bytes)
+    log(Level::warning, "DAPL_IB_MTU=%" PRIu64 " is taken as %u", bytes, bytes_of(chosen));
+  return chosen;
 }
 
 }  // namespace
@@ -44,8 +52,8 @@ Tuning::Tuning()
       max_inline{number<uint32_t>("DAPL_MAX_INLINE", 64, 0, 4096)},
       max_depth{number<uint32_t>("DAPL_WR_MAX", 65536, 1, INT_MAX)},
       mtu{mtu_setting()},
-      partition_key{number<uint16_t>("DAPL_IB_PKEY", 0)},
-      service_level{number<uint8_t>("DAPL_IB_SL", 0, 0, 15)},
+      partition_key{exact_number<uint16_t>("DAPL_IB_PKEY")},
+      service_level{exact_number<uint8_t>("DAPL_IB_SL", 15)},
       ack_timer{number<uint8_t>("DAPL_ACK_TIMER", 20, 0, 31)},
       ack_retries{number<uint8_t>("DAPL_ACK_RETRY", 7, 0, 7)},
       rnr_timer{number<uint8_t>("DAPL_RNR_TIMER", 12, 0, 31)},

@@ -16,7 +16,7 @@ struct Resolution {
 };
 
 struct Tuning {
-  // Throws a Failure for a wrong value.
+  // Throws a Failure for a wrong partition key, service level or DAPPLE_* value.
   Tuning();
 
   const Hca* forced_hca = nullptr;
