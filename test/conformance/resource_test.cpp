@@ -22,10 +22,10 @@ namespace {
 
 using By = Acquisitions::By;
 
-// A joined thread lingers in /proc for a moment.
+// A joined thread lingers in /proc for a moment, so `before` may have counted one too.
 void expect_footprint(const Footprint& before, Where where = {}) {
   const auto is_back = [&](const Footprint& now) {
-    return now.descriptors == before.descriptors && now.threads == before.threads &&
+    return now.descriptors == before.descriptors && now.threads <= before.threads &&
            now.shared_mappings == before.shared_mappings && now.blocks <= before.blocks;
   };
   for (const Deadline deadline; !is_back(Footprint::now()); usleep(1000)) {
