@@ -377,6 +377,34 @@ TEST(ClientRule10, AWaitSurvivesAsynchronousCancellation) {
   }
 }
 
+TEST(ClientRule10, PostsAndDequeuesAreNoCancellationPoints) {
+  Pair pair;
+  const Buffer source = pair.client_side.filled(mpi_largest, 1);
+  const Buffer sink = pair.server_side.buffer(mpi_largest);
+  // The harness's own polling sleeps, which is one.
+  const auto dequeue = [](DAT_EVD_HANDLE evd) {
+    DAT_EVENT event{};
+    const Deadline deadline;
+    while (dat_evd_dequeue(evd, &event) != DAT_SUCCESS) require(!deadline.passed(), "a completion comes");
+    require(status_of(event) == DAT_DTO_SUCCESS, "it is a success");
+  };
+  bool reached_the_end = false;
+  Thread doomed{[&] {
+    pthread_cancel(pthread_self());
+    for (const size_t length : {size_t{8}, source.size}) {
+      ok(pair.server.receive(sink, 1));
+      ok(pair.client.send(source.first(length), 1));
+      dequeue(pair.server.receives);
+      dequeue(pair.client.requests);
+    }
+    reached_the_end = true;
+    pthread_testcancel();
+  }};
+  EXPECT_TRUE(doomed.join());
+  EXPECT_TRUE(reached_the_end);
+  pair.expect_healthy();
+}
+
 TEST(ClientRule11, FreeingInTheWrongOrderLeavesEverythingUsable) {
   Pair pair;
   Side& side = pair.server_side;
