@@ -381,7 +381,7 @@ TEST(ClientRule10, PostsAndDequeuesAreNoCancellationPoints) {
   Pair pair;
   const Buffer source = pair.client_side.filled(mpi_largest, 1);
   const Buffer sink = pair.server_side.buffer(mpi_largest);
-  // The harness's own polling sleeps, which is one.
+  // The harness's own ways to poll and send may sleep, which is one.
   const auto dequeue = [](DAT_EVD_HANDLE evd) {
     DAT_EVENT event{};
     const Deadline deadline;
@@ -393,7 +393,8 @@ TEST(ClientRule10, PostsAndDequeuesAreNoCancellationPoints) {
     pthread_cancel(pthread_self());
     for (const size_t length : {size_t{8}, source.size}) {
       ok(pair.server.receive(sink, 1));
-      ok(pair.client.send(source.first(length), 1));
+      DAT_LMR_TRIPLET segment = source.first(length).local();
+      ok(dat_ep_post_send(pair.client.handle, 1, &segment, cookie(1), DAT_COMPLETION_DEFAULT_FLAG));
       dequeue(pair.server.receives);
       dequeue(pair.client.requests);
     }
