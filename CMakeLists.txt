@@ -3,6 +3,7 @@ project(Dapple VERSION 1.0.0 DESCRIPTION "uDAPL, the DAT API, over shared memory
 
 include(GNUInstallDirs)
 include(cmake/BuildOptions.cmake)
+include(cmake/OldGlibc.cmake)
 
 foreach(folder base include dapl providers registry dat dtest man)
   add_subdirectory(${folder})

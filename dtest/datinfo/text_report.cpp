@@ -1,6 +1,10 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
+#include <map>
+#include <set>
+#include <span>
+#include <utility>
 
 #include "dtest/datinfo/report.h"
 
@@ -31,7 +35,7 @@ void print_details(const Details& details) {
   }
 }
 
-void print_entry(const Entry& entry) {
+void print_heading(const Entry& entry) {
   if (entry.line == 0) {
     std::printf("  %s: %s\n", entry.info.ia_name, entry.status());
   } else if (entry.use == DAPPLE_LINE_MALFORMED) {
@@ -42,8 +46,54 @@ void print_entry(const Entry& entry) {
                 entry.version().c_str(), entry.library.c_str(), entry.instance_data.c_str(), entry.status());
   }
   print_row("note", entry.note);
+}
+
+void print_entry(const Entry& entry) {
+  print_heading(entry);
   print_problem(entry.problem);
   if (entry.details) print_details(*entry.details);
+}
+
+// A few names are shown in full, and many as a list.
+void print_headings(std::span<const Entry* const> entries) {
+  constexpr size_t most_in_full = 3;
+  constexpr size_t width = 100;
+  const auto has_note = [](const Entry* entry) { return !entry->note.empty(); };
+  if (entries.size() <= most_in_full || std::ranges::any_of(entries, has_note)) {
+    for (const Entry* entry : entries) print_heading(*entry);
+    return;
+  }
+  std::string row = "  " + std::to_string(entries.size()) + " lines fail:";
+  for (const Entry* entry : entries) {
+    const std::string word = " " + entry->name() + " (" + std::to_string(entry->line) + ")";
+    if (row.size() + word.size() > width) std::printf("%s\n", std::exchange(row, "     ").c_str());
+    row += word;
+  }
+  std::printf("%s\n", row.c_str());
+}
+
+// Lines that fail with one remedy are shown together, in the place of the first.
+void print_entries(const std::vector<Entry>& entries) {
+  const auto fail_alike = [](const Entry& one, const Entry& other) {
+    const auto fails = [](const Entry& any) { return any.use == DAPPLE_LINE_LISTED && !any.details && any.problem; };
+    return fails(one) && fails(other) && one.problem->step == other.problem->step &&
+           one.problem->remedy == other.problem->remedy;
+  };
+  std::set<const Entry*> shown;
+  for (const Entry& first : entries) {
+    if (shown.contains(&first)) continue;
+    std::map<std::string, std::vector<const Entry*>> by_reason;
+    for (const Entry& other : entries) {
+      if (!fail_alike(first, other)) continue;
+      by_reason[other.problem->reason].push_back(&other);
+      shown.insert(&other);
+    }
+    for (const auto& [reason, alike] : by_reason) {
+      print_headings(alike);
+      print_row(first.problem->step, reason);
+    }
+    by_reason.empty() ? print_entry(first) : print_row("remedy", first.problem->remedy);
+  }
 }
 
 // The file that distributions ship has some sixty lines, among which the few that open are lost.
@@ -67,7 +117,7 @@ void print_text(const Survey& survey, const std::optional<Transfer>& transfer) {
   for (const File& file : survey.files) {
     std::printf("Registry file: %s\n", file.path.c_str());
     print_problem(file.problem);
-    for (const Entry& entry : file.entries) print_entry(entry);
+    print_entries(file.entries);
     std::printf("\n");
   }
   if (!survey.built_ins.empty()) {
