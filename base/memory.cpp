@@ -7,6 +7,8 @@
 
 #include <cerrno>
 
+#include "base/valgrind.h"
+
 namespace dapple {
 namespace {
 
@@ -27,6 +29,7 @@ bool is_mapped(uint64_t address, uint64_t length) noexcept {
   static const auto page_size = static_cast<uint64_t>(getpagesize());
   const uint64_t start = address & ~(page_size - 1);
   if (address + length < address) return false;
+  if (length != 0 && valgrind::is_running) return valgrind::is_mapped(start, address + length);
   return length == 0 || syscall(SYS_msync, start, address + length - start, MS_ASYNC) == 0;
 }
 
@@ -37,6 +40,7 @@ bool is_accessible(uint64_t address, uint64_t length, bool writing) noexcept {
   const uint64_t start = address & ~(page_size - 1);
   const uint64_t end = address + length;
   if (length == 0 || end < address) return length == 0;
+  if (valgrind::is_running) return valgrind::is_accessible(start, end, writing);
   if (end - start > 3 * page_size &&
       syscall(SYS_madvise, start, end - start, writing ? populate_write : populate_read) == 0) {
     return true;
