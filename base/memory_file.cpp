@@ -15,7 +15,8 @@ bool means_no_memfd(int error_number) { return error_number == ENOSYS || error_n
 
 Fd file_in_dev_shm(const char* label, size_t size) {
   const auto refuse = [](const std::string& reason) {
-    return Failure{out_of(DAT_RESOURCE_MEMORY), Step::resource, "memfd_create is not available, and " + reason,
+    return Failure{out_of(DAT_RESOURCE_MEMORY), Step::resource,
+                   "memfd_create is not available, and " + reason,
                    "mount a larger tmpfs at /dev/shm, which this user may write to"};
   };
   std::string path = std::string{"/dev/shm/"} + label + "-XXXXXX";

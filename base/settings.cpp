@@ -40,7 +40,8 @@ std::optional<uint64_t> exact_number_setting(const char* variable, uint64_t lowe
 }
 
 std::optional<uint64_t> number_setting(const char* variable, uint64_t lowest, uint64_t highest) {
-  if (!std::string_view{variable}.starts_with("DAPL_")) return exact_number_setting(variable, lowest, highest);
+  if (!std::string_view{variable}.starts_with("DAPL_"))
+    return exact_number_setting(variable, lowest, highest);
   const auto text = text_setting(variable);
   if (!text) return std::nullopt;
   char* end = nullptr;

@@ -66,8 +66,8 @@ struct Conf {
 };
 
 // Finds and parses the files, in the order in which a name is looked up. There is always one, if only to say
-// that it is absent. They are read afresh each time, so there is no state to lock or to inherit across a fork.
-// Throws only when the process is out of descriptors or memory.
+// that it is absent. They are read afresh each time, so there is no state to lock or to inherit across a
+// fork. Throws only when the process is out of descriptors or memory.
 std::vector<Conf> read_confs(uint32_t api_major);
 
 // The first of them, whose lines are the ones listed.

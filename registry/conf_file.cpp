@@ -36,14 +36,16 @@ bool exists(const char* path) { return access(path, F_OK) == 0 || !means_absent(
 const struct FirstFolder {
   FirstFolder() noexcept {
     const char* chosen = secure_getenv("DAT_OVERRIDE");
-    if (chosen == nullptr || *chosen == '/' || getcwd(path.data(), path.size()) == nullptr) path.front() = '\0';
+    if (chosen == nullptr || *chosen == '/' || getcwd(path.data(), path.size()) == nullptr)
+      path.front() = '\0';
   }
   std::array<char, PATH_MAX> path{};
 } first_folder;
 
 std::string from_first_folder(const std::string& path) {
   if (path.starts_with('/') || first_folder.path.front() == '\0') return path;
-  std::string whole = std::string{first_folder.path.data()} + '/' + path.substr(path.starts_with("./") ? 2 : 0);
+  std::string whole =
+      std::string{first_folder.path.data()} + '/' + path.substr(path.starts_with("./") ? 2 : 0);
   return exists(whole.c_str()) ? whole : path;
 }
 
@@ -116,8 +118,8 @@ Conf read_conf_at(const std::string& path) {
   return conf;
 }
 
-// A name belongs to the first file that has it. One that is unreadable, or has the name on a malformed line, is
-// not passed over: the program would get another adapter than the administrator meant.
+// A name belongs to the first file that has it. One that is unreadable, or has the name on a malformed line,
+// is not passed over: the program would get another adapter than the administrator meant.
 void hide_behind(const Conf& earlier, Conf& later) {
   std::set<std::pair<std::string_view, uint32_t>> taken;
   constexpr uint32_t any_version = 0;
@@ -130,7 +132,8 @@ void hide_behind(const Conf& earlier, Conf& later) {
     if (line.use != Line::Use::listed && line.use != Line::Use::fallback) continue;
     if (earlier.state == Conf::State::refused && (earlier.path != red_hat_v1_path || line.key.major == 1)) {
       line.diagnosis = earlier.path + " comes first, and cannot be read";
-    } else if (taken.contains({line.key.name, line.key.major}) || taken.contains({line.key.name, any_version})) {
+    } else if (taken.contains({line.key.name, line.key.major}) ||
+               taken.contains({line.key.name, any_version})) {
       line.diagnosis = earlier.path + " comes first, and has this name too";
     } else {
       continue;

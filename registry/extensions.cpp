@@ -93,7 +93,8 @@ DAT_RETURN lend_confs(va_list arguments) {
   const auto reader = va_arg(arguments, DAPPLE_CONF_READER);
   void* context = va_arg(arguments, void*);
   if (reader == nullptr) return invalid_argument(2);
-  for (const Conf& conf : all ? read_confs(api_major) : std::vector{read_conf(api_major)}) lend(conf, reader, context);
+  for (const Conf& conf : all ? read_confs(api_major) : std::vector{read_conf(api_major)})
+    lend(conf, reader, context);
   return DAT_SUCCESS;
 }
 

@@ -227,7 +227,8 @@ DAT_RETURN list(uint32_t api_major, DAT_COUNT capacity, DAT_COUNT* count, DAT_PR
     if (conf.state == Conf::State::absent) {
       keys.push_back({default_adapter, api_major, latest_minor(api_major), true});
     } else if (misses_every_device(conf)) {
-      log(Level::warning, "%s names none of this host's RDMA devices, so dapple-verbs is listed first", conf.path.c_str());
+      log(Level::warning, "%s names none of this host's RDMA devices, so dapple-verbs is listed first",
+          conf.path.c_str());
       keys.push_back({"dapple-verbs", api_major, latest_minor(api_major), true});
     }
     for (const Line& line : conf.lines) {
@@ -256,8 +257,9 @@ DAT_RETURN providers_related(const char* first, const char* second, DAT_HA_RELAT
     const std::vector<Conf> confs = read_confs(2);
     for (const char* name : {first, second}) {
       const bool listed = std::ranges::any_of(confs, [&](const Conf& conf) {
-        return std::ranges::any_of(
-            conf.lines, [&](const Line& line) { return line.use == Line::Use::listed && line.key.name == name; });
+        return std::ranges::any_of(conf.lines, [&](const Line& line) {
+          return line.use == Line::Use::listed && line.key.name == name;
+        });
       });
       if (!listed && !transport_for_built_in(name))
         throw explain_miss(confs, {{name, 2, 0, false}, false, {}, {}});

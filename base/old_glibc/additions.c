@@ -23,7 +23,9 @@ __attribute__((constructor)) static void find_restartable_sequences(void) {
 #endif
 
 #if !__GLIBC_PREREQ(2, 25)
-ssize_t getrandom(void* bytes, size_t count, unsigned flags) { return syscall(SYS_getrandom, bytes, count, flags); }
+ssize_t getrandom(void* bytes, size_t count, unsigned flags) {
+  return syscall(SYS_getrandom, bytes, count, flags);
+}
 
 /* Up to 256 bytes come whole or not at all. */
 int getentropy(void* bytes, size_t count) {

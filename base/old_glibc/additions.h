@@ -1,5 +1,5 @@
-/* What Dapple uses and a C library before glibc 2.35, or the headers of Linux 3.10, may lack. A build for such a
- * library includes this in every file, and searches this folder first. */
+/* What Dapple uses and a C library before glibc 2.35, or the headers of Linux 3.10, may lack. A build for
+ * such a library includes this in every file, and searches this folder first. */
 #pragma once
 
 #ifndef _GNU_SOURCE

@@ -105,7 +105,8 @@ DAT_EVENT next_event(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout) {
 
 const char* advice_on(DAT_EVENT_NUMBER outcome) {
   if (outcome != DAT_CONNECTION_EVENT_UNREACHABLE) return "";
-  return ". Shared memory reaches no other host, but dapple-verbs and dapple-net do; DAPPLE_LOG=error gives the cause";
+  return ". Shared memory reaches no other host, but dapple-verbs and dapple-net do; DAPPLE_LOG=error gives "
+         "the cause";
 }
 
 void check_event(const DAT_EVENT& event, DAT_EVENT_NUMBER expected) {

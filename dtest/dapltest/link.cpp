@@ -22,7 +22,8 @@ void Server::connect(Endpoint& endpoint, DAT_CONN_QUAL port, std::span<const std
   const DAT_EVENT event = endpoint.try_connect(&address, port, connect_timeout, private_data, qos);
   if (event.event_number == DAT_CONNECTION_EVENT_ESTABLISHED) return;
   throw Error{format("cannot connect to %s port %" PRIu64 ": %s%s", address_text(&address).c_str(),
-                     static_cast<uint64_t>(port), tool::name_of(event.event_number).c_str(), advice_on(event.event_number))};
+                     static_cast<uint64_t>(port), tool::name_of(event.event_number).c_str(),
+                     advice_on(event.event_number))};
 }
 
 Doorway::Doorway(const Adapter& adapter, DAT_CONN_QUAL port, const Endpoint& endpoint, bool reserved)

@@ -156,7 +156,8 @@ std::vector<Entry> built_ins_beside(const std::vector<File>& files) {
     const auto replaces = [&](const Entry& line) {
       return line.use == DAPPLE_LINE_LISTED && line.info.dapl_version_major == 2 && line.name() == name;
     };
-    if (std::ranges::any_of(files, [&](const File& file) { return std::ranges::any_of(file.entries, replaces); }))
+    if (std::ranges::any_of(files,
+                            [&](const File& file) { return std::ranges::any_of(file.entries, replaces); }))
       continue;
     Entry& entry = entries.emplace_back();
     entry.info = {{}, 2, 0, DAT_TRUE};
@@ -170,7 +171,8 @@ bool is_healthy(const Survey& survey) {
   const bool named = survey.named;
   const auto opens_elsewhere = [&](const Entry& unused) {
     return std::ranges::any_of(survey.files, [&](const File& file) {
-      return std::ranges::any_of(file.entries, [&](const Entry& other) { return other.details && other.name() == unused.name(); });
+      return std::ranges::any_of(
+          file.entries, [&](const Entry& other) { return other.details && other.name() == unused.name(); });
     });
   };
   const auto is_sound = [&](const Entry& entry) {

@@ -3,9 +3,9 @@
 #include <cstdio>
 #include <map>
 #include <set>
-#include <span>
 #include <utility>
 
+#include "dtest/common/error.h"
 #include "dtest/datinfo/report.h"
 
 namespace dapple::datinfo {
@@ -54,20 +54,23 @@ void print_entry(const Entry& entry) {
   if (entry.details) print_details(*entry.details);
 }
 
-// A few names are shown in full, and many as a list.
-void print_headings(std::span<const Entry* const> entries) {
+// Many lines become a list, but for those with a note.
+void print_headings(std::vector<const Entry*> entries) {
   constexpr size_t most_in_full = 3;
   constexpr size_t width = 100;
-  const auto has_note = [](const Entry* entry) { return !entry->note.empty(); };
-  if (entries.size() <= most_in_full || std::ranges::any_of(entries, has_note)) {
-    for (const Entry* entry : entries) print_heading(*entry);
-    return;
-  }
-  std::string row = "  " + std::to_string(entries.size()) + " lines fail:";
+  const bool few = entries.size() <= most_in_full;
+  const auto in_full = [&](const Entry* entry) { return few || !entry->note.empty(); };
   for (const Entry* entry : entries) {
-    const std::string word = " " + entry->name() + " (" + std::to_string(entry->line) + ")";
-    if (row.size() + word.size() > width) std::printf("%s\n", std::exchange(row, "     ").c_str());
-    row += word;
+    if (in_full(entry)) print_heading(*entry);
+  }
+  std::erase_if(entries, in_full);
+  if (entries.empty()) return;
+  std::string row = tool::format("  %zu lines fail:", entries.size());
+  for (const Entry* entry : entries) {
+    const std::string word = entry->name() + " (" + std::to_string(entry->line) + ")";
+    if (row.size() + word.size() >= width)
+      std::printf("%s\n", std::exchange(row, std::string(5, ' ')).c_str());
+    row.append(1, ' ').append(word);
   }
   std::printf("%s\n", row.c_str());
 }
@@ -75,7 +78,9 @@ void print_headings(std::span<const Entry* const> entries) {
 // Lines that fail with one remedy are shown together, in the place of the first.
 void print_entries(const std::vector<Entry>& entries) {
   const auto fail_alike = [](const Entry& one, const Entry& other) {
-    const auto fails = [](const Entry& any) { return any.use == DAPPLE_LINE_LISTED && !any.details && any.problem; };
+    const auto fails = [](const Entry& any) {
+      return any.use == DAPPLE_LINE_LISTED && !any.details && any.problem;
+    };
     return fails(one) && fails(other) && one.problem->step == other.problem->step &&
            one.problem->remedy == other.problem->remedy;
   };

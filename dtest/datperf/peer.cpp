@@ -127,7 +127,8 @@ void Peer::connect() {
     const DAT_EVENT_NUMBER outcome = next_event(connection_events.get()).event_number;
     if (outcome != DAT_CONNECTION_EVENT_ESTABLISHED) {
       throw Error{format("cannot connect to %s: %s; both sides need an adapter that reaches the other%s",
-                         address_text(&theirs.address).c_str(), name_of(outcome).c_str(), advice_on(outcome))};
+                         address_text(&theirs.address).c_str(), name_of(outcome).c_str(),
+                         advice_on(outcome))};
     }
   }
   channel.barrier();

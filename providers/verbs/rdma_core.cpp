@@ -161,7 +161,7 @@ bool has_extended_posts() noexcept { return loaded.ibv_qp_to_qp_ex != old_rdma_c
 #define PARAMETER(depth, index, name) Signature<decltype(::name)>::Parameter<index> argument##index
 #define FORWARD(name, count, stand_in)                                                         \
   extern "C" Signature<decltype(::name)>::Result name(BOOST_PP_ENUM(count, PARAMETER, name)) { \
-    return loaded.name.load()(BOOST_PP_ENUM_PARAMS(count, argument));                                 \
+    return loaded.name.load()(BOOST_PP_ENUM_PARAMS(count, argument));                          \
   }
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 LIBIBVERBS_FUNCTIONS(FORWARD)

@@ -2,7 +2,8 @@
  *
  *   registry-loader LIBRARY MAJOR MINOR ADAPTER...
  *
- * Prints each adapter's return code, or with no adapter the listed names, and then which transport libraries were loaded. */
+ * Prints each adapter's return code, or with no adapter the listed names, and then which transport libraries
+ * were loaded. */
 #include <dat2/dat_registry.h>
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -14,7 +15,8 @@ static void list(void* library) {
   DAT_PROVIDER_INFO* pointers[capacity];
   DAT_COUNT count = 0;
   for (int i = 0; i < capacity; ++i) pointers[i] = &infos[i];
-  ((__typeof__(&dat_registry_list_providers))dlsym(library, "dat_registry_list_providers"))(capacity, &count, pointers);
+  ((__typeof__(&dat_registry_list_providers))dlsym(library, "dat_registry_list_providers"))(capacity, &count,
+                                                                                            pointers);
   for (int i = 0; i < count; ++i) printf("%s ", infos[i].ia_name);
 }
 

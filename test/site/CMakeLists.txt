@@ -6,3 +6,13 @@ foreach(group files devices tools valgrind)
 endforeach()
 
 add_executable(as-on as_on.cpp)
+# With DAT_OVERRIDE set, the suite makes no memfd for a registry of its own.
+set(brief ISOLATED ENVIRONMENT DAPPLE_TEST_SCALE=3 DAT_OVERRIDE=absent.conf)
+set(suite $<TARGET_FILE:dapple-conformance>)
+set(moving_data --gtest_filter=Adapter.*:ClientRule?.*:Extensions.*:Transfer*:Windows.*)
+dapple_add_test(site.linux-3.10 ${brief} ON shm-direct
+  COMMAND as-on linux-3.10 ${suite} --gtest_filter=-SharedMemoryOnly.AnotherUserCannotConnect)
+dapple_add_test(site.linux-3.10 ${brief} ON net COMMAND as-on linux-3.10 ${suite} ${moving_data})
+foreach(host docker gvisor)
+  dapple_add_test(site.${host} ${brief} ON shm-direct COMMAND as-on ${host} ${suite} ${moving_data})
+endforeach()

@@ -52,7 +52,8 @@ class Filter {
   bool install() {
     steps_.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
     const sock_fprog program{static_cast<uint16_t>(steps_.size()), steps_.data()};
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
   }
 
  private:
@@ -71,16 +72,19 @@ void linux_3_10(Filter& filter) {
   for (const uint32_t number : {uint32_t{SYS_setsockopt}, uint32_t{SYS_getsockopt}}) {
     filter.fail(ENOPROTOOPT, {call(number), argument(1, SOL_SOCKET), argument_above(2, SO_SELECT_ERR_QUEUE)});
     filter.fail(ENOPROTOOPT, {call(number), argument(1, IPPROTO_TCP), argument_above(2, tcp_timestamp)});
-    filter.fail(ENOPROTOOPT, {call(number), argument(1, IPPROTO_IP), argument(2, IP_NODEFRAG + 1, IP_MULTICAST_IF - 1)});
+    filter.fail(ENOPROTOOPT,
+                {call(number), argument(1, IPPROTO_IP), argument(2, IP_NODEFRAG + 1, IP_MULTICAST_IF - 1)});
   }
 }
 
 // All that any release's default profile has refused, and that a library of this kind might call. The oldest
-// refuse whatever they do not know, and with EPERM. clone3 is spared, since glibc itself could not then start a thread.
+// refuse whatever they do not know, and with EPERM. clone3 is spared, since glibc itself could not then start
+// a thread.
 void docker(Filter& filter) {
-  for (const int number : {SYS_process_vm_readv, SYS_process_vm_writev, SYS_ptrace, SYS_kcmp, SYS_mbind,
-                           SYS_get_mempolicy, SYS_set_mempolicy, SYS_move_pages, SYS_perf_event_open, SYS_userfaultfd,
-                           SYS_add_key, SYS_keyctl, SYS_request_key, SYS_setns, SYS_unshare}) {
+  for (const int number :
+       {SYS_process_vm_readv, SYS_process_vm_writev, SYS_ptrace, SYS_kcmp, SYS_mbind, SYS_get_mempolicy,
+        SYS_set_mempolicy, SYS_move_pages, SYS_perf_event_open, SYS_userfaultfd, SYS_add_key, SYS_keyctl,
+        SYS_request_key, SYS_setns, SYS_unshare}) {
     filter.fail(EPERM, {call(static_cast<uint32_t>(number))});
   }
   filter.fail(ENOSYS, {call(SYS_clone3)});
@@ -89,6 +93,7 @@ void docker(Filter& filter) {
 
 void gvisor(Filter& filter) {
   filter.fail(ENOSYS, {call(SYS_madvise), argument(2, MADV_REMOVE)});
+  filter.fail(EOPNOTSUPP, {call(SYS_fallocate), argument_above(1, 0)});
   filter.fail(EINVAL, {call(SYS_madvise), argument_above(2, MADV_DODUMP)});
 }
 

@@ -1,4 +1,5 @@
-/* When preloaded, hides from dlsym the functions that came after RHEL 7's rdma-core 22, and one just before it. */
+/* When preloaded, hides from dlsym the functions that came after RHEL 7's rdma-core 22, and one just before
+ * it. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stddef.h>

@@ -1,4 +1,5 @@
-/* The start of the kernel's area, and where glibc 2.35 and later keep it. The size is 0 under an earlier one. */
+/* The start of the kernel's area, and where glibc 2.35 and later keep it. The size is 0 under an earlier one.
+ */
 #pragma once
 
 #include <stddef.h>
