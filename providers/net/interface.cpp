@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "base/failure.h"
+#include "base/interface_name.h"
 #include "base/settings.h"
 
 namespace dapple::net {
@@ -18,8 +19,8 @@ namespace {
 
 // Of several default routes, the one with the lowest metric. Empty if there is none.
 std::string default_route_interface() {
-  const std::unique_ptr<FILE, int (*)(FILE*)> table{std::fopen("/proc/thread-self/net/route", "re"),
-                                                    std::fclose};
+  std::unique_ptr<FILE, int (*)(FILE*)> table{std::fopen("/proc/thread-self/net/route", "re"), std::fclose};
+  if (!table && errno == ENOENT) table.reset(std::fopen("/proc/self/net/route", "re"));  // Before Linux 3.17.
   if (!table && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) throw_exhausted("fopen");
   std::string best;
   unsigned long best_metric = ULONG_MAX;
@@ -53,6 +54,7 @@ InterfaceAddress choose_interface(const std::string& instance_data) {
   if (wanted.empty()) wanted = text_setting("DAPPLE_NETDEV").value_or("");
 
   if (!wanted.empty()) {
+    wanted = real_interface_name(wanted);
     const auto found = std::ranges::find_if(all, [&](const InterfaceAddress& candidate) {
       return candidate.name == wanted || to_text(candidate.address) == wanted;
     });

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <sys/random.h>
-
-#include "base/failure.h"
+#include "base/random.h"
 
 namespace dapple::net {
 
@@ -10,7 +8,7 @@ namespace dapple::net {
 template <class Value>
 Value random_value() {
   Value value{};
-  if (getentropy(&value, sizeof value) != 0) throw_exhausted("getentropy");
+  fill_randomly(&value, sizeof value);
   return value;
 }
 

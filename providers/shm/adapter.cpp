@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/network.h"
 #include "base/settings.h"
+#include "base/valgrind.h"
 #include "providers/shm/link.h"
 #include "providers/shm/listener.h"
 #include "providers/shm/module.h"
@@ -23,7 +24,7 @@ namespace {
 
 bool staging_is_forced() {
   constexpr std::array<std::string_view, 2> paths{"direct", "staged"};
-  return choice_setting("DAPPLE_SHM_COPY", paths) == 1U;
+  return choice_setting("DAPPLE_SHM_COPY", paths).value_or(valgrind::is_running ? 1 : 0) == 1;
 }
 
 // Whether Yama lets this process into another that is not its descendant. Each peer is tried regardless.

@@ -1,10 +1,11 @@
 #include "providers/shm/mapping.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/memory_file.h"
 
 namespace dapple::shm {
 
@@ -16,17 +17,12 @@ Fd create_memory_file(const char* label, size_t size) {
                   "the file size limit is below the " + std::to_string(size) + " bytes of a shared segment",
                   "raise it (ulimit -f)"};
   }
-  Fd file = Fd::checked(memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create");
-  if (ftruncate(file.get(), static_cast<off_t>(size)) != 0) throw_exhausted("ftruncate");
-  if (fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
-    throw_exhausted("fcntl");
-  return file;
+  return fixed_size_file(label, size);
 }
 
 Mapping::Mapping(const Fd& file, size_t size, bool inherited) {
   struct stat status {};
-  const int seals = fcntl(file.get(), F_GET_SEALS);
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0 ||
+  if (!has_fixed_size(file) || fstat(file.get(), &status) != 0 ||
       static_cast<size_t>(status.st_size) != size) {
     throw Failure{error(DAT_INTERNAL_ERROR), Step::resource,
                   "a peer's shared segment is not what it should be"};
