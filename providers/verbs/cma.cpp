@@ -69,17 +69,23 @@ class CmaDevice final : public VerbsDevice, Handler {
   Owned<rdma_cm_id> new_id(Handler* handler) const { return anchor_.new_id(handler); }
   [[nodiscard]] bool bind(rdma_cm_id* id, uint16_t port) const noexcept { return anchor_.bind(id, port); }
 
-  // Keeps an identifier until the peer has answered its disconnect, which the kernel repeats only meanwhile.
-  void linger(Owned<rdma_cm_id> id) noexcept {
-    id->context = static_cast<Handler*>(this);
+  // Keeps an identifier, and what remains of its queue pair, until its next event.
+  void linger(Owned<rdma_cm_id> id, Remains remains = {}) noexcept {
+    Lingerer lingerer{std::move(remains), std::move(id)};
+    lingerer.id->context = static_cast<Handler*>(this);
     try {
-      lingering_[id.get()].swap(id);
+      lingering_.try_emplace(lingerer.id.get(), std::move(lingerer));
     } catch (const std::bad_alloc&) {
-      log(Level::warning, "no memory to wait for the answer to a disconnect");
+      log(Level::warning, "no memory to wait for a peer's answer");
     }
   }
 
  private:
+  struct Lingerer {
+    Remains remains;
+    Owned<rdma_cm_id> id;
+  };
+
   void handle(const Event& event) override { lingering_.erase(event.id); }
 
   void take_events() {
@@ -97,7 +103,7 @@ class CmaDevice final : public VerbsDevice, Handler {
   }
 
   cma::Anchor anchor_;
-  std::unordered_map<rdma_cm_id*, Owned<rdma_cm_id>> lingering_;
+  std::unordered_map<rdma_cm_id*, Lingerer> lingering_;
   Watch watch_;
 };
 
@@ -150,6 +156,7 @@ class CmaLink final : public QueuePair, Handler {
 
  private:
   void handle(const Event& event) override {
+    awaits_answer_ = false;
     try {
       advance(event);
     } catch (const Failure& failure) {
@@ -217,9 +224,10 @@ class CmaLink final : public QueuePair, Handler {
 
   void send_connection_request() {
     rdma_conn_param offer = parameters(std::span{connect_data_}.first(connect_data_size_));
-    if (!enter(id_.get(), IBV_QPS_INIT, nullptr) || rdma_connect(id_.get(), &offer) != 0) {
-      give_up("rdma_connect", Ending::unreachable);
-    }
+    awaits_answer_ = enter(id_.get(), IBV_QPS_INIT, nullptr) && rdma_connect(id_.get(), &offer) == 0;
+    if (awaits_answer_) return;
+    // siw_connect makes its TCP connection within the call.
+    errno == ECONNREFUSED ? owner().ended(Ending::no_listener) : give_up("rdma_connect", Ending::unreachable);
   }
 
   [[nodiscard]] rdma_conn_param parameters(PrivateData data) const noexcept {
@@ -263,12 +271,33 @@ class CmaLink final : public QueuePair, Handler {
     if (id_ && !connected_) rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
   }
 
-  // Destroying an identifier refuses or abandons a handshake, and answers a disconnect.
-  void hang_up() noexcept override {
+  // On iWARP the move to error resets the TCP stream, and loses what completed sends had left in it
+  // (irdma_modify_qp, c4iw_modify_qp). A disconnect closes it in order, and meanwhile the queue pair drains.
+  void close_stream() noexcept override {
+    if (!port().is_iwarp()) return;
+    disconnect();
+    if (!id_ && connected_ && !port().quirks.flushes_at_once)
+      await_device([&] { return query_state() != IBV_QPS_SQD; }, longest_close);
+  }
+
+  // The kernel repeats a disconnect only while its identifier lasts.
+  void disconnect() noexcept {
     if (id_ && connected_ && !peer_disconnected_ && rdma_disconnect(id_.get()) == 0)
       device_.linger(std::move(id_));
+  }
+
+  // Destroying an identifier refuses or abandons a handshake, and answers a disconnect. But on iWARP that
+  // waits until a connect has been answered (destroy_cm_id in core/iwcm.c), as does destroying the queue
+  // pair.
+  void hang_up() noexcept override {
+    if (awaits_answer_ && port().is_iwarp()) {
+      if (Remains remains = take_remains(); remains.qp) device_.linger(std::move(id_), std::move(remains));
+    }
+    disconnect();
     id_.reset();
   }
+
+  static constexpr std::chrono::milliseconds longest_close{200};
 
   CmaDevice& device_;
   Owned<rdma_cm_id> id_;
@@ -277,6 +306,7 @@ class CmaLink final : public QueuePair, Handler {
   uint8_t connect_data_size_ = 0;
   unsigned retries_ = 0;
   bool passive_ = false;
+  bool awaits_answer_ = false;
   bool connected_ = false;
   bool peer_disconnected_ = false;
 };

@@ -93,7 +93,8 @@ CompletionSource::Queue& CompletionSource::add_queue(uint32_t entries) {
   std::list<Queue> added(1);
   Queue& queue = added.front();
   Calls calls = port_.hca.polling;
-  if (calls == Calls::extended) queue.cq.reset(create_extended(port_, size, channel_.get(), &queue));
+  if (calls == Calls::extended)
+    queue.cq = Owned<ibv_cq>{create_extended(port_, size, channel_.get(), &queue)};
   if (!queue.cq) {
     calls = Calls::classic;
     queue.cq = own(ibv_create_cq(port_.context.get(), static_cast<int>(size), &queue, channel_.get(), 0),

@@ -25,7 +25,7 @@ using StalledHook =
 class CompletionSource final : public Source {
  public:
   struct Queue {
-    Owned<ibv_cq> cq;
+    Shared<ibv_cq> cq;
     PollFunction poll = nullptr;
     uint32_t reserved = 0;
     Attendance armed = Attendance::polling;
@@ -68,6 +68,7 @@ class CompletionSource final : public Source {
   void tend_soon() noexcept;
 
   [[nodiscard]] Lock& lock() const noexcept { return lock_; }
+  [[nodiscard]] const Shared<ibv_comp_channel>& channel() const noexcept { return channel_; }
 
  private:
   friend struct DataPath;
@@ -104,7 +105,7 @@ class CompletionSource final : public Source {
   std::unordered_map<uint32_t, QueuePair*> sharers_;
   boost::intrusive::list<StalledHook, boost::intrusive::constant_time_size<false>> stalled_;
 
-  Owned<ibv_comp_channel> channel_;
+  Shared<ibv_comp_channel> channel_;
   std::list<Queue> queues_;
   // Made only when first needed: even an idle watch would wake the progress thread along with each sleeper.
   std::optional<Watch> watch_;

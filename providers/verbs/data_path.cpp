@@ -136,17 +136,13 @@ struct DataPath {
     return flags;
   }
 
-  [[gnu::always_inline]] static bool fits_inline(const QueuePair& pair, const Work& work) noexcept {
-    return work.length <= pair.request_.inline_size &&
-           (pair.domain_.all_addresses_are_virtual() || work.kept());
-  }
-
   [[gnu::always_inline]] static uint64_t next_id(const QueuePair::RequestSide& side) noexcept {
     return side.id | uint64_t{side.issued} << 32;
   }
 
   // `op` is the work's, and a constant in the common cases.
-  [[gnu::always_inline]] static int post_classic(QueuePair& pair, const Work& work, Op op) noexcept {
+  [[gnu::always_inline]] static int post_classic(QueuePair& pair, const Work& work, Op op,
+                                                 bool inlined) noexcept {
     ibv_send_wr request;  // Drivers read only the fields that the opcode calls for.
     request.wr_id = next_id(pair.request_);
     request.next = nullptr;
@@ -169,8 +165,7 @@ struct DataPath {
       } else {
         request.wr.rdma = {.remote_addr = work.remote_address, .rkey = work.remote_key};
       }
-      if (op != Op::read && work.length != 0 && fits_inline(pair, work))
-        request.send_flags |= IBV_SEND_INLINE;
+      if (inlined) request.send_flags |= IBV_SEND_INLINE;
     }
     ibv_send_wr* refused;
     return ibv_post_send(pair.qp_.get(), &request, &refused);
@@ -183,13 +178,14 @@ struct DataPath {
   }
 
   // For a send, write or read of one segment. For the rest the builder calls save nothing.
-  [[gnu::always_inline]] static int post_extended(QueuePair& pair, const Work& work, Op op) noexcept {
+  [[gnu::always_inline]] static int post_extended(QueuePair& pair, const Work& work, Op op,
+                                                  bool inlined) noexcept {
     ibv_qp_ex* qp = pair.request_.builder;
     ibv_wr_start(qp);
     qp->wr_id = next_id(pair.request_);
     qp->wr_flags = flags_for(pair.request_, work);
     const ibv_sge& segment = *scatter_list(work);
-    if (op != Op::read && fits_inline(pair, work)) {
+    if (inlined) {
       qp->wr_flags |= IBV_SEND_INLINE;  // Soft-RoCE takes inline data only if this says so too.
       name_operation(qp, work, op);
       ibv_wr_set_inline_data(qp, reinterpret_cast<void*>(segment.addr), segment.length);
@@ -205,7 +201,9 @@ struct DataPath {
     // Only a deferred request matters here: no post is safe from asynchronous cancellation.
     int state;
     if (cancellable) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    const int cause = calls == Calls::extended ? post_extended(pair, work, op) : post_classic(pair, work, op);
+    const bool inlined = op != Op::read && work.length <= pair.request_.inline_size;
+    const int cause = calls == Calls::extended ? post_extended(pair, work, op, inlined)
+                                               : post_classic(pair, work, op, inlined);
     if (cancellable) pthread_setcancelstate(state, nullptr);
     if (cause != 0) [[unlikely]]
       return pair.start_refused_request();
@@ -216,7 +214,7 @@ struct DataPath {
   static void start(QueuePair& pair, const Work& work) noexcept {
     const QueuePair::RequestSide& side = pair.request_;
     if (side.issued - side.queue.finished() < side.direct_depth && side.source.tended_ &&
-        (calls == Calls::classic || work.segment_count == 1)) [[likely]] {
+        work.segment_count == 1 && !pair.domain_.needs_adapting(work.segments().front())) [[likely]] {
       if (work.op == Op::send) return start_as<calls, cancellable, Op::send>(pair, work);
       if (work.op == Op::write) return start_as<calls, cancellable, Op::write>(pair, work);
       if (work.op == Op::read) return start_as<calls, cancellable, Op::read>(pair, work);
@@ -239,19 +237,20 @@ StartFunction start_function(Calls calls, const Quirks& quirks) noexcept {
                                      : DataPath::start<Calls::extended, false>;
 }
 
-int post_request(QueuePair& pair, const Work& work) noexcept {
-  return DataPath::post_classic(pair, work, work.op);
+int post_request(QueuePair& pair, const Work& work, bool inlined) noexcept {
+  return DataPath::post_classic(pair, work, work.op, inlined);
 }
 
 void QueuePair::start_request(const Work& work) noexcept { request_.start(*this, work); }
 
 void QueuePair::start_receive(const Work& work) noexcept {
   ReceiveSide& side = receive_;
-  if (side.issued - side.queue.finished() >= side.depth) [[unlikely]]
-    return hold_receives();
+  if (side.issued - side.queue.finished() >= side.depth || work.segment_count != 1 ||
+      domain_.needs_adapting(work.segments().front())) [[unlikely]] {
+    return start_any_receive(work);
+  }
   ++side.issued;
   side.request.sg_list = scatter_list(work);
-  side.request.num_sge = work.segment_count;
   if (const int cause = ibv_post_recv(qp_.get(), &side.request, &side.refused)) [[unlikely]]
     receive_refused(cause);
 }

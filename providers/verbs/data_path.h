@@ -32,7 +32,7 @@ PollFunction poll_function(Calls calls, const Quirks& quirks) noexcept;
 StartFunction start_function(Calls calls, const Quirks& quirks) noexcept;
 
 // Gives the device the pair's next request, of any kind but a bind. Returns an errno value.
-int post_request(QueuePair& pair, const Work& work) noexcept;
+int post_request(QueuePair& pair, const Work& work, bool inlined) noexcept;
 
 inline constexpr uint32_t datagram_key = 0x78654321;
 

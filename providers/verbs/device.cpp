@@ -11,6 +11,7 @@
 #include "base/network.h"
 #include "providers/verbs/queue_pair.h"
 #include "providers/verbs/shared_queue.h"
+#include "providers/verbs/sizing.h"
 
 namespace dapple::verbs {
 namespace {
@@ -48,13 +49,12 @@ DeviceInfo describe(const Port& port, in_addr address) {
   // Neither is bound by the device: an EVD may have several CQs, and work waits for room in a queue pair.
   info.max_evd_length = std::max(count(limits.max_cqe), 1U << 20);
   info.max_queue_depth = std::min(port.tuning.max_depth, 1U << 20);
+  // But iWARP does not repeat a send that has found no receive.
+  if (port.is_iwarp()) info.max_queue_depth = std::min(info.max_queue_depth, count(limits.max_qp_wr));
   info.max_zones = count(limits.max_pd);
   info.max_regions = count(limits.max_mr);
   info.max_region_size = limits.max_mr_size;
-  info.max_segments = std::min(count(limits.max_sge), most_segments);
-  if (limits.max_srq > 0) info.max_segments = std::min(info.max_segments, count(limits.max_srq_sge));
-  info.max_read_segments = info.max_segments;
-  if (limits.max_sge_rd > 0) info.max_read_segments = std::min(info.max_segments, count(limits.max_sge_rd));
+  info.max_segments = info.max_read_segments = segment_limit(limits, port.quirks);
   info.max_message_size = port.state.max_msg_sz;
   info.max_reads_in = count(limits.max_qp_rd_atom);
   info.max_reads_out = count(limits.max_qp_init_rd_atom);
@@ -68,7 +68,7 @@ DeviceInfo describe(const Port& port, in_addr address) {
   info.sharing_across_zones = !port.quirks.srq_uses_qp_domain;
   info.atomics = port.hca.atomics;
   info.immediate_data = !port.is_iwarp();
-  info.zero_based = true;
+  info.zero_based = !port.quirks.ignores_device_address;
   return info;
 }
 
@@ -130,10 +130,12 @@ void VerbsDevice::on_event(const ibv_async_event& event) noexcept {
     case IBV_EVENT_QP_ACCESS_ERR:
     case IBV_EVENT_COMM_EST:
     case IBV_EVENT_QP_LAST_WQE_REACHED:
-      static_cast<QueuePair*>(event.element.qp->qp_context)->on_async_event(event.event_type);
+      if (auto* pair = static_cast<QueuePair*>(event.element.qp->qp_context))
+        pair->on_async_event(event.event_type);
       break;
     case IBV_EVENT_SRQ_LIMIT_REACHED:
-      static_cast<SharedReceives*>(event.element.srq->srq_context)->on_limit_event();
+      if (auto* shared = static_cast<SharedReceives*>(event.element.srq->srq_context))
+        shared->on_limit_event();
       shared_queue_low_ = true;
       telling_.schedule();
       break;

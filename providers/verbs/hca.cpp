@@ -37,6 +37,8 @@ constexpr std::array table{
     // providers/mlx5: resize_cq, alloc_mw, the ibv_wr_* calls, and a CQ without a lock. Its inline size is
     // bounded only by the firmware's largest work request (mlx5_calc_sq_size), so the device is asked.
     // hw/mlx5: srq.c (limit event, no resizing); get_atomic_caps.
+    // Quirks: the reported segments leave out the 192 bytes that every request of 512 keeps for a bind
+    // (mlx5_calc_send_wqe); set_bind_wr.
     Family{.hca = {.name = "mlx5",
                    .inline_limit = UINT32_MAX,
                    .resizes_cq = true,
@@ -45,10 +47,21 @@ constexpr std::array table{
                    .atomics = true,
                    .posting = Calls::extended,
                    .polling = Calls::extended},
-           .quirks = {}},
+           .quirks = {.most_segments = 20, .longest_window = 1U << 31}},
     // providers/bnxt_re: BNXT_RE_MAX_INLINE_SIZE; neither resize_cq nor alloc_mw, although the kernel
     // advertises windows. hw/bnxt_re: bnxt_re_modify_srq (limit only); bnxt_re_query_device (atomics).
-    Family{.hca = {.name = "bnxt_re", .inline_limit = 96, .srq_limit = true, .atomics = true}, .quirks = {}},
+    // bnxt_re_post_send refuses a marker after an error, and bnxt_re_poll_flush_wcs flushes from the oldest
+    // request that has not been reported.
+    Family{
+        .hca =
+            {.name = "bnxt_re", .inline_limit = 96, .srq_limit = true, .atomics = true, .signals_all = true},
+        .quirks = {}},
+    // providers/irdma: resize_cq and alloc_mw, but no shared queues, among its operations. hw/irdma:
+    // IRDMA_MAX_INLINE_DATA_SIZE, where the first generation has less; no atomics.
+    // Quirk: irdma_uk_rdma_read, _write and irdma_uk_post_receive copy the first segment even if there is
+    // none.
+    Family{.hca = {.name = "irdma", .inline_limit = 101, .resizes_cq = true, .windows = true},
+           .quirks = {.needs_a_segment = true}},
     // sw/rdmavt: rvt_create_qp (no inline data), rvt_resize_cq, rvt_get_rwqe (limit event). hw/hfi1 and
     // hw/qib advertise SRQ resizing and atomics. providers/hfi1verbs and ipathverbs have no alloc_mw, and
     // post with ibv_cmd_post_send.
@@ -75,6 +88,15 @@ constexpr std::array table{
                       .vague_local_errors = true,
                       .srq_uses_qp_domain = true,
                       .invalidation_flag = 1U << 2}},
+    // sw/siw: SIW_MAX_INLINE; siw_modify_srq (limit only). Quirks: siw_db and push_recv_wqe in providers/siw;
+    // siw_reg_user_mr, siw_activate_tx_from_sq, siw_qp_sq_process, siw_qp_nextstate_from_rts and
+    // siw_post_send.
+    Family{.hca = {.name = "siw", .inline_limit = 80, .srq_limit = true},
+           .quirks = {.posts_by_system_call = true,
+                      .needs_a_segment = true,
+                      .ignores_device_address = true,
+                      .requests_pass_reads = true,
+                      .flushes_at_once = true}},
     // Tries whatever the device advertises, with the calls that every driver has.
     Family{.hca = {.name = "generic",
                    .inline_limit = UINT32_MAX,
@@ -86,7 +108,7 @@ constexpr std::array table{
 };
 
 // A device reports its maker's OUI or PCI vendor id, depending on the driver.
-enum class Vendor { mellanox, broadcom, intel, software };
+enum class Vendor { mellanox, broadcom, intel, intel_ethernet, soft_roce, soft_iwarp };
 
 struct VendorId {
   uint32_t id;
@@ -95,11 +117,12 @@ struct VendorId {
 
 constexpr std::array vendor_ids{
     // Mellanox, and Topspin, SilverStorm and Voltaire, which sold its chips (OpenSM's OSM_VENDOR_ID_*).
-    VendorId{0x0002c9, Vendor::mellanox}, VendorId{0x0005ad, Vendor::mellanox},
-    VendorId{0x00066a, Vendor::mellanox}, VendorId{0x0008f1, Vendor::mellanox},
-    VendorId{0x0015b3, Vendor::mellanox}, VendorId{0x0014e4, Vendor::broadcom},
-    VendorId{0x001175, Vendor::intel},     // QIB_SRC_OUI in hw/qib; hw/hfi1 takes it from the GUID.
-    VendorId{0xffffff, Vendor::software},  // RXE_VENDOR_ID
+    VendorId{0x0002c9, Vendor::mellanox},       VendorId{0x0005ad, Vendor::mellanox},
+    VendorId{0x00066a, Vendor::mellanox},       VendorId{0x0008f1, Vendor::mellanox},
+    VendorId{0x0015b3, Vendor::mellanox},       VendorId{0x0014e4, Vendor::broadcom},
+    VendorId{0x001175, Vendor::intel},  // QIB_SRC_OUI in hw/qib; hw/hfi1 takes it from the GUID.
+    VendorId{0x008086, Vendor::intel_ethernet}, VendorId{0xffffff, Vendor::soft_roce},  // RXE_VENDOR_ID
+    VendorId{0x626d74, Vendor::soft_iwarp},                                             // SIW_VENDOR_ID
 };
 
 struct Parts {
@@ -125,7 +148,9 @@ constexpr std::array parts{
     Parts{Vendor::intel, 0x24f0, 0x24f1, "rdmavt"},
     Parts{Vendor::intel, 0x000d, 0x0010, "rdmavt"},
     Parts{Vendor::intel, 0x6220, 0x7322, "rdmavt"},
-    Parts{Vendor::software, 0, 0, "rxe"},
+    Parts{Vendor::intel_ethernet, 0, UINT32_MAX, "irdma"},
+    Parts{Vendor::soft_roce, 0, 0, "rxe"},
+    Parts{Vendor::soft_iwarp, 0, UINT32_MAX, "siw"},  // It numbers its devices here.
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ struct Hca {
   bool srq_limit = false;    // Otherwise the core counts.
   bool windows = false;      // Otherwise a bind is a second registration.
   bool atomics = false;
+  bool signals_all = false;  // Suppressed requests too. No other row can turn this off.
   Calls posting = Calls::classic;
   Calls polling = Calls::classic;
 };
@@ -33,6 +34,12 @@ struct Quirks {
   bool next_poll_ends_batch = false;     // An ibv_next_poll that finds nothing may do ibv_end_poll's work.
   bool vague_local_errors = false;       // Length and protection faults both come as IBV_WC_LOC_QP_OP_ERR.
   bool srq_uses_qp_domain = false;       // A shared buffer's key is looked up in the queue pair's domain.
+  bool needs_a_segment = false;          // Work with none is refused, or gets the segment of earlier work.
+  bool ignores_device_address = false;   // So memory cannot be zero-based.
+  bool requests_pass_reads = false;      // They finish out of order, and a fence on a read is an error.
+  bool flushes_at_once = false;          // Within the move to error. Later posts never finish.
+  uint32_t most_segments = UINT32_MAX;
+  uint64_t longest_window = UINT64_MAX;
   unsigned invalidation_flag = IBV_WC_WITH_INV;
 };
 

@@ -40,6 +40,10 @@ struct Release {
 template <class Object>
 using Owned = std::unique_ptr<Object, Release>;
 
+// For what a queue pair depends on, since one may outlive its link: see Remains.
+template <class Object>
+using Shared = std::shared_ptr<Object>;
+
 // Takes what `call` returned, or throws if it failed.
 template <class Object>
 Owned<Object> own(Object* object, const char* call, DAT_RETURN_SUBTYPE resource) {

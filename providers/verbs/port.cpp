@@ -172,6 +172,7 @@ Port::Port(PortName port_name, const Tuning& settings)
   const Family& family = identify(limits.vendor_id, limits.vendor_part_id);
   quirks = family.quirks;
   hca = tuning.forced_hca != nullptr ? *tuning.forced_hca : family.hca;
+  hca.signals_all = hca.signals_all || family.hca.signals_all;
   hca.resizes_srq = hca.resizes_srq && has(IBV_DEVICE_SRQ_RESIZE);
   hca.windows = hca.windows && has(IBV_DEVICE_MEM_WINDOW) && limits.max_mw > 0;
   hca.atomics = hca.atomics && limits.atomic_cap != IBV_ATOMIC_NONE;

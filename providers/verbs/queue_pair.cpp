@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "providers/verbs/device.h"
 #include "providers/verbs/shared_queue.h"
+#include "providers/verbs/sizing.h"
 
 namespace dapple::verbs {
 namespace {
@@ -16,7 +17,6 @@ using namespace std::chrono_literals;
 constexpr uint32_t spare_slots = 2;
 // A longer send queue would only cost pinned memory.
 constexpr uint32_t longest_send_queue = 4096;
-constexpr uint32_t longest_signal_interval = 32;
 
 // Nothing, if the work was only flushed.
 std::optional<Fault> fault_for(ibv_wc_status status, bool receive) noexcept {
@@ -54,7 +54,7 @@ QueuePair::QueuePair(VerbsDevice& device, const LinkSpec& spec, ibv_qp_type type
       receive_zone_{spec.receive_zone},
       reads_in_{read_depth(spec.reads_in, port().limits.max_qp_rd_atom)},
       reads_out_{read_depth(spec.reads_out, port().limits.max_qp_init_rd_atom)} {
-  request_.issued = request_.signalled = request_.queue.posted();
+  request_.issued = request_.signalled = request_.split_end = request_.queue.posted();
   receive_.issued = receive_.queue.finished();
   receive_.shared = static_cast<SharedReceives*>(spec.shared);
   receive_.op = type == IBV_QPT_UD ? Op::datagram : Op::send;
@@ -67,77 +67,82 @@ QueuePair::QueuePair(VerbsDevice& device, const LinkSpec& spec, ibv_qp_type type
   }
 }
 
+// Returns an errno value.
+int QueuePair::try_to_create(ibv_qp_init_attr_ex wish, Calls calls) noexcept {
+  if (calls == Calls::extended) {
+    wish.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    // The driver sizes the queue from these, so they include what is posted in the classic way.
+    wish.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ |
+                          IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND_WITH_INV;
+    if (port().hca.windows) wish.send_ops_flags |= IBV_QP_EX_WITH_BIND_MW;
+    if (port().hca.atomics)
+      wish.send_ops_flags |= IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP;
+  }
+  const uint32_t wanted_inline = wish.cap.max_inline_data;
+  errno = EINVAL;  // mthca_create_qp refuses a size without setting it.
+  qp_.reset(ibv_create_qp_ex(port().context.get(), &wish));
+  if (!qp_) return errno;
+  request_.inline_size = std::min(wanted_inline, wish.cap.max_inline_data);
+  return 0;
+}
+
 void QueuePair::create(ibv_qp_type type) {
   const auto longest = static_cast<uint32_t>(std::min(port().limits.max_qp_wr, port().limits.max_cqe));
-  request_.depth =
-      std::clamp(request_.queue.depth(), 1U, std::min(longest - spare_slots, longest_send_queue));
-  request_.direct_depth = request_.depth;
-  // There is no marker for datagrams.
-  if (type == IBV_QPT_RC)
-    request_.signal_interval = std::clamp(request_.depth / 4, 1U, longest_signal_interval);
+  const uint32_t segments = std::max(request_.queue.max_segments(), 1U);
+  const uint32_t spare = spare_slots + (segments > read_segments() ? segments : 0);
+  QueueSizes sizes{
+      .requests = std::clamp(request_.queue.depth(), 1U, std::min(longest - spare, longest_send_queue)),
+      .receives = receive_.shared != nullptr ? 0 : std::clamp(receive_.queue.depth(), 1U, longest),
+      .inline_size = std::min({port().tuning.max_inline, port().hca.inline_limit, longest_inline})};
 
   ibv_qp_init_attr_ex wish{};
   wish.qp_context = this;
   wish.qp_type = type;
   wish.comp_mask = IBV_QP_INIT_ATTR_PD;
   wish.pd = domain_.pd();
-  wish.cap.max_send_wr = request_.depth + spare_slots;
-  wish.cap.max_send_sge = std::max(request_.queue.max_segments(), 1U);
-  request_.room = &request_.source.reserve(wish.cap.max_send_wr);
-  wish.send_cq = request_.room->cq.get();
+  wish.cap.max_send_sge = segments;
+  request_.room = &request_.source.reserve(sizes.requests + spare);
+  request_.reserved = sizes.requests + spare;
   if (receive_.shared != nullptr) {
     wish.srq = receive_.shared->srq();
-    wish.recv_cq = receive_.shared->join(receive_.source);
+    receive_.room = &receive_.shared->join(receive_.source);
     joined_ = true;
   } else {
-    wish.cap.max_recv_wr = receive_.depth = std::clamp(receive_.queue.depth(), 1U, longest);
     wish.cap.max_recv_sge = std::max(receive_.queue.max_segments(), 1U);
-    receive_.room = &receive_.source.reserve(receive_.depth);
-    wish.recv_cq = receive_.room->cq.get();
+    receive_.room = &receive_.source.reserve(sizes.receives);
+    receive_.reserved = sizes.receives;
   }
+  wish.send_cq = request_.room->cq.get();
+  wish.recv_cq = receive_.room->cq.get();
 
-  // No call reports the inline size that a device allows, so ask for less until it agrees.
   Calls calls = type == IBV_QPT_RC ? port().hca.posting : Calls::classic;
-  request_.inline_size = std::min(port().tuning.max_inline, port().hca.inline_limit);
-  while (true) {
-    ibv_qp_init_attr_ex attributes = wish;
-    attributes.cap.max_inline_data = request_.inline_size;
-    if (calls == Calls::extended) {
-      attributes.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-      // The driver sizes the queue from these, so they include what is posted in the classic way.
-      attributes.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ |
-                                  IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND_WITH_INV;
-      if (port().hca.windows) attributes.send_ops_flags |= IBV_QP_EX_WITH_BIND_MW;
-      if (port().hca.atomics) {
-        attributes.send_ops_flags |= IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP;
-      }
-    }
-    qp_.reset(ibv_create_qp_ex(port().context.get(), &attributes));
-    if (qp_) {
-      request_.inline_size = std::min(request_.inline_size, attributes.cap.max_inline_data);
-      break;
-    }
-    if (errno == EOPNOTSUPP && calls == Calls::extended) {
-      calls = Calls::classic;
-    } else if (errno == EINVAL && request_.inline_size != 0) {
-      request_.inline_size /= 2;
-    } else {
-      throw_exhausted("ibv_create_qp", errno, DAT_RESOURCE_TEP);
-    }
-  }
+  const int cause = negotiate(sizes, [&](const QueueSizes& asked) {
+    wish.cap.max_send_wr = asked.requests + spare;
+    wish.cap.max_recv_wr = asked.receives;
+    wish.cap.max_inline_data = asked.inline_size;
+    const int refusal = try_to_create(wish, calls);
+    if (refusal != EOPNOTSUPP || calls == Calls::classic) return refusal;
+    calls = Calls::classic;
+    return try_to_create(wish, calls);
+  });
+  if (!qp_) throw_exhausted("ibv_create_qp", cause, DAT_RESOURCE_TEP);
+  request_.depth = request_.direct_depth = sizes.requests;
+  receive_.depth = sizes.receives;
+  request_.signal_interval =
+      signal_interval(port().hca, port().context->device->transport_type, type, request_.depth);
   number_ = qp_->qp_num;
   request_.start = start_function(calls, port().quirks);
   request_.copied_size = std::min(port().tuning.max_inline, unchecked_inline_size);
-  if (request_.inline_size < request_.copied_size) {
-    staging_.emplace(domain_, request_.depth);
+  if (request_.inline_size < request_.copied_size) staging_.emplace(domain_.pd(), request_.depth);
+  if (staging_ || port().quirks.requests_pass_reads)
     request_.start = [](QueuePair& pair, const Work& work) noexcept { pair.start_any_request(work); };
-  }
   if (calls == Calls::extended) request_.builder = ibv_qp_to_qp_ex(qp_.get());
 
   request_.id = WorkId::make(WorkId::request, request_.source.attach(*this, true));
   request_.attached = true;
   receive_.id = WorkId::make(WorkId::receive, receive_.source.attach(*this, false));
   receive_.request.wr_id = receive_.id;
+  receive_.request.num_sge = 1;
   receive_.attached = true;
   if (joined_) receive_.source.attach_sharer(number_, *this);
   log(Level::debug, "made queue pair %u: %u requests, %u receives, %u bytes inline, posted with the %s calls",
@@ -152,8 +157,8 @@ void QueuePair::release() noexcept {
   if (receive_.attached) receive_.source.detach(WorkId{receive_.id}.slot(), false);
   if (receive_.attached && joined_) receive_.source.detach_sharer(number_);
   qp_.reset();
-  if (request_.room != nullptr) CompletionSource::release(*request_.room, request_.depth + spare_slots);
-  if (receive_.room != nullptr) CompletionSource::release(*receive_.room, receive_.depth);
+  if (request_.room != nullptr) CompletionSource::release(*request_.room, request_.reserved);
+  if (receive_.room != nullptr) CompletionSource::release(*receive_.room, receive_.reserved);
   if (joined_) receive_.shared->leave(receive_.source);
 }
 
@@ -169,6 +174,7 @@ void QueuePair::halt() noexcept {
   if (!qp_) return;
   halting_ = true;
   unlink();
+  close_stream();
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_ERR;
   if (ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) == 0) await_flush();
@@ -190,7 +196,8 @@ void QueuePair::await_flush() noexcept {
   if (!side.stopped && side.signalled != side.issued) post_marker();
   await_device([&] {
     side.source.collect();
-    return side.stopped || side.queue.finished() == side.issued;
+    return side.stopped || port().quirks.flushes_at_once ||
+           static_cast<int32_t>(side.signalled - side.queue.finished()) <= 0;
   });
 
   // A shared buffer that the queue pair has taken would otherwise be lost with it.
@@ -202,6 +209,31 @@ void QueuePair::await_flush() noexcept {
         },
         100ms);
   }
+}
+
+Remains QueuePair::take_remains() noexcept {
+  const auto all_flushed = [&] {
+    receive_.source.collect();
+    return joined_ || receive_.flushed == receive_.issued - receive_.queue.finished();
+  };
+  if (request_.issued != request_.queue.finished() || !await_device(all_flushed, 100ms)) return {};
+  qp_->qp_context = nullptr;
+  return {{domain_.shared_pd(), joined_ ? receive_.shared->domain().shared_pd() : nullptr,
+           joined_ ? receive_.shared->shared_srq() : nullptr, request_.source.channel(),
+           receive_.source.channel(), request_.room->cq, receive_.room->cq},
+          std::move(qp_)};
+}
+
+ibv_qp_state QueuePair::query_state() const noexcept {
+  ibv_qp_attr attributes{};
+  ibv_qp_init_attr unused{};
+  return ibv_query_qp(qp_.get(), &attributes, IBV_QP_STATE, &unused) == 0 ? attributes.qp_state : IBV_QPS_ERR;
+}
+
+// The queue pair has stopped for a reason that is not the work's. An iWARP device does so when the peer
+// disconnects, and the connection manager then says so.
+void QueuePair::notice_failure() noexcept {
+  if (!halting_ && !port().is_iwarp()) owner_.ended(Ending::broken);
 }
 
 void QueuePair::on_async_event(ibv_event_type type) noexcept {
@@ -226,6 +258,7 @@ std::optional<Fault> QueuePair::diagnose(ibv_wc_status status, bool receive) con
 
 void QueuePair::failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept {
   const bool receive = id.kind() == WorkId::receive || id.kind() == WorkId::shared_receive;
+  if (receive) ++receive_.flushed;
   if (receive ? receive_.stopped : request_.stopped) return;
   if (status != IBV_WC_WR_FLUSH_ERR) {
     log(Level::error, "queue pair %u: a %s failed: %s (vendor syndrome %#x)", number_,
@@ -239,8 +272,8 @@ void QueuePair::failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexc
     finish_requests_before(id.number());
     stop_requests(id.kind() == WorkId::marker ? std::nullopt : diagnose(status, false));
   }
-  // An iWARP device flushes by itself when the peer disconnects, and the connection manager then says so.
-  if (!halting_ && !(status == IBV_WC_WR_FLUSH_ERR && port().is_iwarp())) owner_.ended(Ending::broken);
+  if (status == IBV_WC_WR_FLUSH_ERR) return notice_failure();
+  if (!halting_) owner_.ended(Ending::broken);
 }
 
 }  // namespace dapple::verbs

@@ -1,4 +1,4 @@
-// A link's queue pair. The two connection managers derive from it and bring it to life.
+// A link's queue pair. The connection managers derive from it and bring it to life.
 #pragma once
 
 #include <optional>
@@ -17,6 +17,12 @@ class VerbsDevice;
 
 // What a queue pair wants of the progress thread.
 enum class Need { nothing, look, prompt_look };
+
+// A stopped queue pair, and all that cannot be destroyed before it.
+struct Remains {
+  std::array<std::shared_ptr<void>, 7> foundations;  // The last goes first.
+  Owned<ibv_qp> qp;
+};
 
 // The core's queues may be deeper than the device's. What does not fit is held there and issued in order.
 class QueuePair : public Link, public StalledHook {
@@ -45,10 +51,15 @@ class QueuePair : public Link, public StalledHook {
 
   // Throws a Failure. Entering the initial state takes up the receives that were posted earlier.
   void modify(ibv_qp_attr& attributes, int mask);
+  // [all] Tells the peer while the queue pair still works, where it has to.
+  virtual void close_stream() noexcept {}
   // [all] Tells the peer, after the queue pair has stopped.
   virtual void hang_up() noexcept = 0;
   // [adapter] Data has arrived before the end of the handshake.
   virtual void peer_has_sent() noexcept {}
+  // For `hang_up`, if destroying the queue pair would wait. It is null while the device still has work.
+  [[nodiscard]] Remains take_remains() noexcept;
+  [[nodiscard]] ibv_qp_state query_state() const noexcept;
 
   [[nodiscard]] LinkOwner& owner() const noexcept { return owner_; }
   [[nodiscard]] Domain& domain() const noexcept { return domain_; }
@@ -60,6 +71,7 @@ class QueuePair : public Link, public StalledHook {
  private:
   friend struct DataPath;
 
+  static constexpr uint32_t longest_inline = 4096;
   static constexpr unsigned every_completion = 1U << 31;  // A flag that no device sets.
 
   // Each side is under its own EVD's lock.
@@ -72,6 +84,7 @@ class QueuePair : public Link, public StalledHook {
     bool attached = false;
     bool stopped = false;  // The device has reported a failure, so the rest is the core's to flush.
     CompletionSource::Queue* room = nullptr;
+    uint32_t reserved = 0;   // Of that room.
     Sequence last_seen = 0;  // What had finished when the progress thread last looked.
   };
 
@@ -83,6 +96,7 @@ class QueuePair : public Link, public StalledHook {
     uint32_t copied_size = 0;  // Requests up to this size need neither key nor buffer after their post.
     uint32_t signal_interval = 1;
     Sequence signalled = 0;  // Work before this will be reported without a marker.
+    Sequence split_end = 0;  // A read that went in parts is in the device until this has finished.
     bool marking = false;    // A marker is in the device.
     bool expediting = false;
     bool binding = false;
@@ -90,7 +104,8 @@ class QueuePair : public Link, public StalledHook {
 
   struct alignas(cache_line) ReceiveSide : Side {
     SharedReceives* shared = nullptr;
-    ibv_recv_wr request{};
+    ibv_recv_wr request{};  // For work of one segment.
+    uint32_t flushed = 0;
     ibv_recv_wr* refused = nullptr;
     unsigned unusual_flags = 0;  // Completions with any of these leave the fast path.
     Op op = Op::send;
@@ -98,14 +113,20 @@ class QueuePair : public Link, public StalledHook {
   };
 
   void create(ibv_qp_type type);
+  int try_to_create(ibv_qp_init_attr_ex wish, Calls calls) noexcept;
   void release() noexcept;
 
   void finish_requests_before(Sequence end) noexcept {
     WorkQueue& queue = request_.queue;
     while (static_cast<int32_t>(end - queue.finished()) > 0) queue.finish_request();
   }
-  [[nodiscard]] bool copies(const Work& work) const noexcept;
+  [[nodiscard]] uint32_t read_segments() const noexcept;
+  [[nodiscard]] bool splits(const Work& work) const noexcept;
+  [[nodiscard]] bool must_wait(const Work& work) const noexcept;
   int post(const Work& work) noexcept;
+  int post_in_parts(const Work& read) noexcept;
+  void keep_payload(const Work& work) noexcept;
+  void request_refused(const Work& work, int cause) noexcept;
   void start_any_request(const Work& work) noexcept;
   void start_refused_request() noexcept;
   void forget_signal() noexcept;
@@ -116,6 +137,7 @@ class QueuePair : public Link, public StalledHook {
   void own_work_finished(WorkId id) noexcept;
   void stop_requests(std::optional<Fault> fault) noexcept;
 
+  void start_any_receive(const Work& work) noexcept;
   void issue_receives() noexcept;
   void hold_receives() noexcept;
   void set_holding(bool holding) noexcept;
@@ -126,6 +148,7 @@ class QueuePair : public Link, public StalledHook {
   [[nodiscard]] std::optional<Fault> diagnose(ibv_wc_status status, bool receive) const noexcept;
   void failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept;
   void await_flush() noexcept;
+  void notice_failure() noexcept;
 
   RequestSide request_;
   ReceiveSide receive_;

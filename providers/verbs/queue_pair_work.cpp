@@ -24,25 +24,68 @@ void QueuePair::start_any_request(const Work& work) noexcept {
   side.direct_depth = 0;
   resume();
 
-  // A client may reuse an inline buffer as soon as the post returns.
-  const bool held = !side.stopped && side.issued != sequence + 1;
-  if (held && copies(work)) {
-    SmallPayload payload;
-    gather_payload(work, payload);
-    side.queue.keep_payload(payload.data());
-  }
+  if (!side.stopped && side.issued != sequence + 1) keep_payload(work);
 }
 
-bool QueuePair::copies(const Work& work) const noexcept {
-  return is_inline(work) && work.op != Op::bind && work.length != 0 && work.length <= request_.copied_size &&
-         (work.kept() || domain_.all_addresses_are_virtual());
+// A client may reuse an inline buffer as soon as the post returns, although the work is held.
+void QueuePair::keep_payload(const Work& work) noexcept {
+  if (!is_inline(work) || work.length == 0 || work.length > request_.copied_size) return;
+  DeviceWork adapted = domain_.adapt(work);
+  if (!adapted.addressable) return;
+  std::array<std::byte, unchecked_inline_size> payload;
+  adapted.gather_into(payload.data(), 0);
+  request_.queue.keep_payload(payload.data());
+}
+
+uint32_t QueuePair::read_segments() const noexcept {
+  return port().limits.max_sge_rd > 0 ? static_cast<uint32_t>(port().limits.max_sge_rd) : most_segments;
+}
+
+bool QueuePair::splits(const Work& work) const noexcept {
+  return work.op == Op::read && work.segment_count > read_segments();
 }
 
 int QueuePair::post(const Work& work) noexcept {
-  if (!staging_ || work.length <= request_.inline_size || !copies(work)) return post_request(*this, work);
-  const StagedWork staged = staging_->copy(work);
-  const int cause = post_request(*this, staged.work);
-  if (cause == 0) staging_->advance();
+  DeviceWork adapted = domain_.adapt(work);
+  if (work.op == Op::read && port().quirks.requests_pass_reads)  // It has waited for the others.
+    adapted.work.flags &= static_cast<uint8_t>(~DAT_COMPLETION_BARRIER_FENCE_FLAG);
+  if (splits(work)) return post_in_parts(adapted.work);
+
+  const bool copyable = local_right(work.op) == local_read && work.length != 0 && adapted.addressable;
+  if (copyable && work.length <= request_.inline_size) {
+    // bnxt_re_build_sge would start each segment's inline data at a multiple of 16 bytes.
+    std::array<std::byte, longest_inline> gathered;
+    if (work.segment_count > 1) adapted.gather_into(gathered.data(), 0);
+    return post_request(*this, adapted.work, true);
+  }
+  const bool staged = copyable && work.length <= request_.copied_size;
+  if (staged) staging_->stage(adapted);
+  const int cause = post_request(*this, adapted.work, false);
+  if (staged && cause == 0) staging_->advance();
+  return cause;
+}
+
+// One read for each segment. A part that fails reports the whole, and otherwise the last does.
+int QueuePair::post_in_parts(const Work& read) noexcept {
+  RequestSide& side = request_;
+  std::array<ibv_send_wr, most_segments> parts{};
+  uint64_t remote_address = read.remote_address;
+  for (size_t index = 0; index < read.segment_count; ++index) {
+    ibv_send_wr& part = parts[index];
+    const bool last = index + 1 == read.segment_count;
+    part.wr_id = WorkId::make(WorkId::request, WorkId{side.id}.slot(), side.issued);
+    part.next = last ? nullptr : &parts[index + 1];
+    part.sg_list = scatter_list(read) + index;
+    part.num_sge = 1;
+    part.opcode = IBV_WR_RDMA_READ;
+    if (index == 0 && read.fenced()) part.send_flags |= IBV_SEND_FENCE;
+    if (last) part.send_flags |= IBV_SEND_SIGNALED;
+    part.wr.rdma = {.remote_addr = remote_address, .rkey = read.remote_key};
+    remote_address += part.sg_list->length;
+  }
+  ibv_send_wr* refused = nullptr;
+  const int cause = ibv_post_send(qp_.get(), parts.data(), &refused);
+  if (cause == 0) side.signalled = side.split_end = side.issued + 1;
   return cause;
 }
 
@@ -54,7 +97,9 @@ void QueuePair::start_refused_request() noexcept {
 
 // The request that was to report the earlier ones has not been posted after all.
 void QueuePair::forget_signal() noexcept {
-  if (request_.signalled == request_.issued + 1) request_.signalled = request_.queue.finished();
+  RequestSide& side = request_;
+  if (side.signalled == side.issued + 1)
+    side.signalled = side.signal_interval == 1 ? side.issued : side.queue.finished();
 }
 
 void QueuePair::resume() noexcept {
@@ -73,13 +118,23 @@ void QueuePair::resume() noexcept {
   if (side.expediting) expedite();
 }
 
+bool QueuePair::must_wait(const Work& work) const noexcept {
+  const RequestSide& side = request_;
+  const uint32_t in_device = side.issued - side.queue.finished();
+  if (work.op == Op::bind) return in_device != 0 || side.marking;
+  if (in_device == 0) return false;
+  // The send queue has spare room for one read in parts.
+  if (in_device >= side.depth || (splits(work) && side.issued - side.split_end < in_device)) return true;
+  // The device's own fence would also hold up its answers to the peer's reads.
+  return port().quirks.requests_pass_reads && side.queue[side.issued - 1].op == Op::read &&
+         (work.op != Op::read || work.fenced() || in_device >= reads_out_);
+}
+
 // Returns false if the work must wait for earlier work.
 bool QueuePair::issue(const Work& work) noexcept {
   RequestSide& side = request_;
-  const uint32_t in_device = side.issued - side.queue.finished();
-  if (in_device >= side.depth) return false;
+  if (must_wait(work)) return false;
   if (work.op == Op::bind) {
-    if (in_device != 0 || side.marking) return false;
     bind(*work.binding);
     return true;
   }
@@ -91,10 +146,19 @@ bool QueuePair::issue(const Work& work) noexcept {
   }
   // Failures are reported in order.
   forget_signal();
-  if (in_device != 0) return false;
-  log(Level::error, "queue pair %u: the driver refused a request with error %d", number_, cause);
-  stop_requests(Fault::device);
+  if (side.issued != side.queue.finished()) return false;
+  request_refused(work, cause);
   return true;
+}
+
+// Some drivers refuse work that others flush, and rvt_post_one_wr checks keys as it posts.
+void QueuePair::request_refused(const Work& work, int cause) noexcept {
+  if (cause == ENOTCONN || query_state() != IBV_QPS_RTS) {
+    stop_requests(std::nullopt);
+    return notice_failure();
+  }
+  log(Level::error, "queue pair %u: the driver refused a request with error %d", number_, cause);
+  stop_requests(work.kept() || domain_.covers(scope_.zone, work) ? Fault::device : Fault::local_key);
 }
 
 // A bind has the send queue to itself and finishes here, so that no window or region is ever freed while the
@@ -134,7 +198,6 @@ bool QueuePair::post_bind(const MemoryWindow& window, uint32_t key) noexcept {
 
 // A write of no bytes needs no key, and the peer's consumer does not see it.
 bool QueuePair::post_marker() noexcept {
-  if (receive_.op == Op::datagram) return false;  // Every datagram is signalled.
   const NoCancellation no_cancellation;
   ibv_send_wr request{};
   request.wr_id = WorkId::make(WorkId::marker, WorkId{request_.id}.slot(), request_.issued);
@@ -182,6 +245,15 @@ Need QueuePair::tend(const CompletionSource& source) noexcept {
 
 // ---- Receives ----
 
+void QueuePair::start_any_receive(const Work& work) noexcept {
+  ReceiveSide& side = receive_;
+  if (side.issued - side.queue.finished() >= side.depth) return hold_receives();
+  ++side.issued;
+  const DeviceWork adapted = domain_.adapt(work);
+  ibv_recv_wr request{side.id, nullptr, scatter_list(adapted.work), adapted.work.segment_count};
+  if (const int cause = ibv_post_recv(qp_.get(), &request, &side.refused)) receive_refused(cause);
+}
+
 void QueuePair::issue_receives() noexcept {
   ReceiveSide& side = receive_;
   while (side.issued != side.queue.posted() && side.issued - side.queue.finished() < side.depth) {
@@ -202,6 +274,8 @@ void QueuePair::set_holding(bool holding) noexcept {
 }
 
 void QueuePair::receive_refused(int cause) noexcept {
+  const NoCancellation no_cancellation;
+  if (query_state() == IBV_QPS_ERR) return notice_failure();
   log(Level::error, "queue pair %u: the driver refused a receive with error %d", number_, cause);
   owner_.ended(Ending::broken);
 }

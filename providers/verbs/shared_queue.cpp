@@ -11,20 +11,24 @@ uint32_t shared_capacity(const Port& port) noexcept {
   return static_cast<uint32_t>(std::min(port.limits.max_srq_wr, port.limits.max_cqe));
 }
 
-SharedReceives::SharedReceives(const Port& port, ibv_pd* pd, uint32_t depth, uint32_t max_segments)
-    : port_{port}, capacity_{std::clamp(depth, 1U, shared_capacity(port))}, depth_{depth} {
+SharedReceives::SharedReceives(const Domain& domain, uint32_t depth, uint32_t max_segments)
+    : domain_{domain},
+      port_{domain.port()},
+      capacity_{std::clamp(depth, 1U, shared_capacity(port_))},
+      depth_{depth} {
   ibv_srq_init_attr attributes{
       .srq_context = this,
       .attr = {.max_wr = capacity_, .max_sge = std::max(max_segments, 1U), .srq_limit = 0}};
-  srq_ = own(ibv_create_srq(pd, &attributes), "ibv_create_srq", DAT_RESOURCE_SRQ);
+  srq_ = own(ibv_create_srq(domain.pd(), &attributes), "ibv_create_srq", DAT_RESOURCE_SRQ);
 }
 
 bool SharedReceives::offer(const Work& receive, uint32_t token) noexcept {
   if (in_device_.load(std::memory_order_relaxed) >= capacity_.load(std::memory_order_acquire)) return false;
+  const DeviceWork adapted = domain_.adapt(receive);
   ibv_recv_wr request{.wr_id = WorkId::make(WorkId::shared_receive, 0, token),
                       .next = nullptr,
-                      .sg_list = scatter_list(receive),
-                      .num_sge = receive.segment_count};
+                      .sg_list = scatter_list(adapted.work),
+                      .num_sge = adapted.work.segment_count};
   ibv_recv_wr* refused = nullptr;
   in_device_.fetch_add(1, std::memory_order_relaxed);
   if (ibv_post_srq_recv(srq(), &request, &refused) == 0) return true;
@@ -55,7 +59,7 @@ bool SharedReceives::arm_limit(uint32_t limit) noexcept {
   return ibv_modify_srq(srq(), &attributes, IBV_SRQ_LIMIT) == 0;
 }
 
-ibv_cq* SharedReceives::join(CompletionSource& source) {
+CompletionSource::Queue& SharedReceives::join(CompletionSource& source) {
   auto member = std::ranges::find(members_, &source, &Member::source);
   if (member == members_.end()) {
     std::list<Member> added{{.source = &source, .queue = nullptr, .reserved = capacity_, .links = 0}};
@@ -64,7 +68,7 @@ ibv_cq* SharedReceives::join(CompletionSource& source) {
     members_.splice(members_.end(), added);
   }
   ++member->links;
-  return member->queue->cq.get();
+  return *member->queue;
 }
 
 void SharedReceives::leave(CompletionSource& source) noexcept {

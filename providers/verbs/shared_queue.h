@@ -6,12 +6,14 @@
 
 #include "dapl/transport/transport.h"
 #include "providers/verbs/completion_source.h"
+#include "providers/verbs/zone.h"
 
 namespace dapple::verbs {
 
 class SharedReceives final : public SharedQueue {
  public:
-  SharedReceives(const Port& port, ibv_pd* pd, uint32_t depth, uint32_t max_segments);
+  SharedReceives(const Domain& domain, uint32_t depth, uint32_t max_segments);
+  ~SharedReceives() override { srq_->srq_context = nullptr; }
 
   bool offer(const Work& receive, uint32_t token) noexcept override;
   void grow(uint32_t depth) noexcept override;
@@ -21,13 +23,15 @@ class SharedReceives final : public SharedQueue {
   void on_limit_event() noexcept { limit_reached_ = true; }
 
   // [all] Any one link may consume every buffer, so each source keeps room for them all, once.
-  ibv_cq* join(CompletionSource& source);
+  CompletionSource::Queue& join(CompletionSource& source);
   void leave(CompletionSource& source) noexcept;
 
   // [queue] A buffer's completion has left its CQ.
   void taken() noexcept { in_device_.fetch_sub(1, std::memory_order_relaxed); }
 
   [[nodiscard]] ibv_srq* srq() const noexcept { return srq_.get(); }
+  [[nodiscard]] const Shared<ibv_srq>& shared_srq() const noexcept { return srq_; }
+  [[nodiscard]] const Domain& domain() const noexcept { return domain_; }
 
  private:
   struct Member {
@@ -37,8 +41,9 @@ class SharedReceives final : public SharedQueue {
     uint32_t links;
   };
 
+  const Domain& domain_;
   const Port& port_;
-  Owned<ibv_srq> srq_;
+  Shared<ibv_srq> srq_;
   std::atomic<uint32_t> capacity_;
   std::atomic<uint32_t> in_device_{0};
   uint32_t depth_;  // The core's, which may be more than the capacity.

@@ -6,20 +6,27 @@ MemoryWindow::MemoryWindow(const Domain& domain, Grant& binding) {
   const Port& port = domain.port();
   const Extent& extent = binding.extent;
   const bool one_link = binding.only_link != 0;
+  const auto& region = static_cast<const MemoryRegion&>(*binding.region->publication);
+  const bool possible = region.takes_windows && extent.length <= port.quirks.longest_window;
+  if (one_link && !possible) {
+    throw Failure{bare(DAT_MODEL_NOT_SUPPORTED), Step::limit,
+                  region.takes_windows ? "the range is longer than the device's windows"
+                                       : "a verbs device cannot bind a window to read-only memory",
+                  "use an RMR of zone scope"};
+  }
   // A type 1 window serves every link of its domain, but cannot be zero-based.
-  if (!port.hca.windows || (extent.zero_based() && !one_link)) {
+  if (!possible || (extent.zero_based() && !one_link)) {
     registration_ = domain.pin(extent);
     binding.key = binding.remote_key = registration_->rkey;
     return;
   }
 
-  if (binding.region->extent.zero_based() || port.quirks.unchecked_window_bounds) {
+  if (port.quirks.unchecked_window_bounds) {
     const bool changes = (extent.rights & (remote_write | remote_atomic)) != 0;
-    registration_ = domain.pin({extent.address, extent.length, changes ? local_write : local_read});
+    registration_ = domain.pin({extent.address, extent.length, changes ? local_write : local_read}, true);
   }
   mw_ = own(ibv_alloc_mw(domain.pd(), one_link ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1), "ibv_alloc_mw",
             DAT_RESOURCE_MEMORY_REGION);
-  const auto& region = static_cast<const MemoryRegion&>(*binding.region->publication);
   target_ = {.mr = registration_ ? registration_.get() : region.mr.get(),
              .addr = extent.address,
              .length = extent.length,

@@ -45,9 +45,17 @@ Domain::Domain(const Port& port, KeyTable& keys, bool relaxed_ordering)
     : port_{port},
       keys_{keys},
       relaxed_ordering_{relaxed_ordering},
-      pd_{own(ibv_alloc_pd(port.context.get()), "ibv_alloc_pd", DAT_RESOURCE_PROTECTION_DOMAIN)} {}
+      pd_{own(ibv_alloc_pd(port.context.get()), "ibv_alloc_pd", DAT_RESOURCE_PROTECTION_DOMAIN)} {
+  if (port.quirks.needs_a_segment) nothing_.emplace(pd(), 1);
+}
 
-Owned<ibv_mr> Domain::pin(const Extent& extent) const {
+Owned<ibv_mr> Domain::pin(const Extent& extent, bool for_windows) const {
+  Owned<ibv_mr> mr = try_to_pin(extent, for_windows);
+  if (!mr) throw registration_failure(errno, extent);
+  return mr;
+}
+
+Owned<ibv_mr> Domain::try_to_pin(const Extent& extent, bool for_windows) const {
   // The kernel wants the device's address of a byte at the same place in its page as the process's.
   if (extent.zero_based() && extent.address % static_cast<uint64_t>(sysconf(_SC_PAGESIZE)) != 0) {
     throw Failure{bare(DAT_MODEL_NOT_SUPPORTED), Step::limit,
@@ -56,12 +64,12 @@ Owned<ibv_mr> Domain::pin(const Extent& extent) const {
   unsigned access = remote_access(port_.hca.atomics ? extent.rights : extent.rights & ~remote_atomic);
   // Verbs grants no remote change without the local right.
   if ((extent.rights & (local_write | remote_write | remote_atomic)) != 0) access |= IBV_ACCESS_LOCAL_WRITE;
-  if (port_.hca.windows) access |= IBV_ACCESS_MW_BIND;
+  if (for_windows) access |= IBV_ACCESS_MW_BIND;
   if (relaxed_ordering_) access |= IBV_ACCESS_RELAXED_ORDERING;
 
   Owned<ibv_mr> mr{ibv_reg_mr_iova2(pd(), at_address(extent.address), extent.length,
                                     extent.address - extent.shift, access)};
-  if (!mr) throw registration_failure(errno, extent);
+  if (!mr) return nullptr;
   log(Level::debug, "registered %" PRIu64 " bytes as key %#x, with %s ordering", extent.length, mr->lkey,
       (access & IBV_ACCESS_RELAXED_ORDERING) != 0 ? "relaxed" : "strict");
   return mr;
@@ -70,11 +78,37 @@ Owned<ibv_mr> Domain::pin(const Extent& extent) const {
 std::unique_ptr<Publication> Domain::publish(Grant& grant) {
   if (grant.region != nullptr) return std::make_unique<MemoryWindow>(*this, grant);
   auto region = std::make_unique<MemoryRegion>();
-  region->mr = pin(grant.extent);
-  grant.key = region->mr->lkey;
-  grant.remote_key = region->mr->rkey;
-  if (grant.extent.zero_based()) has_offsets_.store(true, std::memory_order_relaxed);
+  Extent real = grant.extent;
+  if (real.zero_based()) {
+    region->numbered_from_zero = pin(grant.extent);
+    real.shift = 0;
+    real.rights =
+        (real.rights & (local_write | remote_write | remote_atomic)) != 0 ? local_write : local_read;
+  }
+  // The kernel pins memory that takes windows for writing (ib_access_writable), which read-only memory
+  // refuses.
+  if (port_.hca.windows) region->mr = try_to_pin(real, true);
+  region->takes_windows = region->mr != nullptr;
+  if (!region->mr) region->mr = pin(real);
+
+  const ibv_mr& named = region->numbered_from_zero ? *region->numbered_from_zero : *region->mr;
+  grant.key = named.lkey;
+  grant.remote_key = named.rkey;
+  if (region->numbered_from_zero) {
+    offsets_.add(grant.key, grant.extent, region->mr->lkey);
+    region->offsets = &offsets_;
+  }
   return region;
+}
+
+DeviceWork Domain::adapt(const Work& work) const noexcept {
+  DeviceWork adapted{work};
+  offsets_.translate(adapted);
+  if (work.segment_count == 0 && nothing_) {
+    adapted.segments.front() = {address_of(nothing_->data()), 0, nothing_->key()};
+    adapted.work.segment_count = 1;
+  }
+  return adapted;
 }
 
 void Domain::bind(Binding& binding) const noexcept {
@@ -102,7 +136,7 @@ bool Domain::covers(uint32_t zone, const Work& work) const noexcept {
 }
 
 std::unique_ptr<SharedQueue> Domain::create_shared_queue(uint32_t depth, uint32_t max_segments) {
-  return std::make_unique<SharedReceives>(port_, pd(), depth, max_segments);
+  return std::make_unique<SharedReceives>(*this, depth, max_segments);
 }
 
 }  // namespace dapple::verbs

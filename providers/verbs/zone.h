@@ -1,9 +1,11 @@
 // A protection domain and its registered memory.
 #pragma once
 
-#include <atomic>
+#include <optional>
 
 #include "dapl/transport/transport.h"
+#include "providers/verbs/offsets.h"
+#include "providers/verbs/own_pages.h"
 #include "providers/verbs/port.h"
 
 namespace dapple::verbs {
@@ -13,7 +15,14 @@ unsigned remote_access(uint32_t rights) noexcept;
 
 // A region's publication.
 struct MemoryRegion final : Publication {
-  Owned<ibv_mr> mr;
+  ~MemoryRegion() override {
+    if (offsets != nullptr) offsets->remove(numbered_from_zero->lkey);
+  }
+
+  Owned<ibv_mr> mr;  // By real addresses.
+  Owned<ibv_mr> numbered_from_zero;
+  Offsets* offsets = nullptr;  // That know of the latter.
+  bool takes_windows = false;
 };
 
 class Domain final : public Zone {
@@ -30,26 +39,31 @@ class Domain final : public Zone {
   void withdraw_from(uint32_t link) const noexcept;
 
   // Throws a Failure that gives the reason.
-  [[nodiscard]] Owned<ibv_mr> pin(const Extent& extent) const;
+  [[nodiscard]] Owned<ibv_mr> pin(const Extent& extent, bool for_windows = false) const;
 
-  // Any locks. Whether the work may use its own segments. Only for a device with vague local errors.
+  // Any locks.
+  [[nodiscard]] bool needs_adapting(const Segment& only) const noexcept {
+    return offsets_.may_hold(only.lmr_context);
+  }
+  [[nodiscard]] DeviceWork adapt(const Work& work) const noexcept;
+
+  // Any locks. Whether the work may use its own segments.
   [[nodiscard]] bool covers(uint32_t zone, const Work& work) const noexcept;
 
   [[nodiscard]] const Port& port() const noexcept { return port_; }
   [[nodiscard]] ibv_pd* pd() const noexcept { return pd_.get(); }
+  [[nodiscard]] const Shared<ibv_pd>& shared_pd() const noexcept { return pd_; }
   [[nodiscard]] KeyTable& keys() const noexcept { return keys_; }
 
-  // Inline data is copied from the segment's address, so it must be a real one.
-  [[nodiscard]] bool all_addresses_are_virtual() const noexcept {
-    return !has_offsets_.load(std::memory_order_relaxed);
-  }
-
  private:
+  [[nodiscard]] Owned<ibv_mr> try_to_pin(const Extent& extent, bool for_windows) const;
+
   const Port& port_;
   KeyTable& keys_;
   bool relaxed_ordering_;
-  std::atomic<bool> has_offsets_{false};
-  Owned<ibv_pd> pd_;
+  Offsets offsets_;
+  Shared<ibv_pd> pd_;
+  std::optional<OwnPages> nothing_;  // What work of no bytes names, on a device that needs a segment.
 };
 
 }  // namespace dapple::verbs

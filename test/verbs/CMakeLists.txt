@@ -3,12 +3,12 @@ if(NOT TARGET dapple-verbs)
 endif()
 set(provider ${PROJECT_SOURCE_DIR}/providers/verbs)
 
-dapple_add_test_program(dapple-verbs-wire-test wire_test.cpp
-  ${provider}/cma_wire.cpp ${provider}/hca.cpp ${provider}/scm_wire.cpp LIBRARIES dapple)
+dapple_add_test_program(dapple-verbs-wire-test wire_test.cpp sizing_test.cpp
+  ${provider}/cma_wire.cpp ${provider}/hca.cpp ${provider}/scm_wire.cpp ${provider}/sizing.cpp LIBRARIES dapple)
 dapple_add_test(verbs.wire COMMAND dapple-verbs-wire-test LABELS sanitize)
 
 dapple_add_test_program(dapple-verbs-test
-  datagram_test.cpp device_event_test.cpp handover_test.cpp limits_test.cpp scm_test.cpp settings_test.cpp
+  datagram_test.cpp device_event_test.cpp driver_test.cpp handover_test.cpp limits_test.cpp scm_test.cpp settings_test.cpp
   LIBRARIES dapple-test-support)
 
 # Removal takes the device from the whole guest, so it has a boot to itself.

@@ -101,6 +101,8 @@ TEST(CmaWire, OnlyAConsumersRejectionCarriesData) {
   const std::string prefix{"\2\0\2\0", 4};
   EXPECT_EQ(read(28, prefix + "no"), std::pair(Ending::rejected, std::string{"no"}));
   EXPECT_EQ(read(-ECONNREFUSED, prefix).first, Ending::rejected);
+  EXPECT_EQ(read(-ECONNRESET, prefix + "no"), std::pair(Ending::rejected, std::string{"no"}));
+  EXPECT_EQ(read(-ECONNRESET, "").first, Ending::refused);
   EXPECT_EQ(read(28, std::string(148, '\0')).first, Ending::refused);
   EXPECT_EQ(read(28, "\2").first, Ending::refused);
   EXPECT_EQ(read(10, prefix).first, Ending::refused);
@@ -123,6 +125,8 @@ TEST(HcaTable, VendorAndPartChooseTheRow) {
   EXPECT_EQ(row(0x1175, 0x24f0), "rdmavt");
   EXPECT_EQ(row(0x1175, 0x7322), "rdmavt");
   EXPECT_EQ(row(0xffffff, 0), "rxe");
+  EXPECT_EQ(row(0x8086, 0x159b), "irdma");
+  EXPECT_EQ(row(0x626d74, 1), "siw");
   EXPECT_EQ(row(0x02c9, 0x9999), "generic");
   EXPECT_EQ(row(0x1425, 4099), "generic");
 }
