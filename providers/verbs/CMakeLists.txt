@@ -11,6 +11,7 @@ endif()
 add_library(dapple-verbs MODULE
   cma.cpp cma_anchor.cpp cma_wire.cpp completion_source.cpp data_path.cpp device.cpp hca.cpp module.cpp port.cpp
   offsets.cpp sizing.cpp
+  ucm_conversation.cpp ucm_device.cpp ucm_mailbox.cpp ucm_switchboard.cpp ucm_tuning.cpp ucm_wire.cpp
   queue_pair.cpp queue_pair_work.cpp scm_datagram.cpp scm_device.cpp scm_link.cpp scm_listener.cpp scm_path.cpp
   scm_session.cpp scm_wire.cpp shared_queue.cpp tuning.cpp window.cpp zone.cpp)
 dapple_private_library(dapple-verbs)

@@ -78,6 +78,7 @@ VerbsDevice::VerbsDevice(Host& host, const AdapterSpec& spec, Port port, in_addr
     : host_{host},
       port_{std::move(port)},
       relaxed_ordering_{spec.relaxed_ordering},
+      address_{address},
       info_{describe(port_, address)},
       telling_{host.reactor(), [this] { tell_host(); }} {
   watch_.emplace(reactor(), port_.context->async_fd, EPOLLIN, [this](uint32_t events) {

@@ -1,4 +1,4 @@
-// What the two connection managers share: the port, its objects and its asynchronous events.
+// What the connection managers share: the port, its objects and its asynchronous events.
 #pragma once
 
 #include <optional>
@@ -20,7 +20,7 @@ class VerbsDevice : public Device {
 
   [[nodiscard]] const Port& port() const noexcept { return port_; }
   [[nodiscard]] Reactor& reactor() const noexcept { return host_.reactor(); }
-  [[nodiscard]] in_addr address() const noexcept { return ip_host(info_.address); }
+  [[nodiscard]] in_addr address() const noexcept { return address_; }
   // To a client, a loopback address means this host, which an adapter knows by its own address.
   [[nodiscard]] in_addr reachable(const Address& peer) const noexcept;
 
@@ -38,6 +38,7 @@ class VerbsDevice : public Device {
   Host& host_;
   Port port_;
   bool relaxed_ordering_;
+  in_addr address_;
   DeviceInfo info_;
   bool port_lost_ = false;
   bool device_lost_ = false;
@@ -52,5 +53,7 @@ class VerbsDevice : public Device {
 std::unique_ptr<Device> open_cma(Host& host, const AdapterSpec& spec, const std::string& instance);
 std::unique_ptr<Device> open_scm(Host& host, const AdapterSpec& spec, const std::string& instance,
                                  uint8_t port_number);
+// For `open_scm`, when the variant is ucm. The address may be INADDR_ANY, for none.
+std::unique_ptr<Device> open_ucm(Host& host, const AdapterSpec& spec, Port port, in_addr address);
 
 }  // namespace dapple::verbs

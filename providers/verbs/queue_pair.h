@@ -57,6 +57,8 @@ class QueuePair : public Link, public StalledHook {
   virtual void hang_up() noexcept = 0;
   // [adapter] Data has arrived before the end of the handshake.
   virtual void peer_has_sent() noexcept {}
+  // [adapter] Has the device find out whether the peer's queue pair still exists.
+  void probe() noexcept;
   // For `hang_up`, if destroying the queue pair would wait. It is null while the device still has work.
   [[nodiscard]] Remains take_remains() noexcept;
   [[nodiscard]] ibv_qp_state query_state() const noexcept;

@@ -1,5 +1,6 @@
 // The work that a queue pair's fast path leaves: what must wait for room or for its turn, binds and markers.
 #include <algorithm>
+#include <mutex>
 
 #include "base/cancellation.h"
 #include "base/log.h"
@@ -210,6 +211,12 @@ bool QueuePair::post_marker() noexcept {
   return true;
 }
 
+void QueuePair::probe() noexcept {
+  const std::lock_guard lock{request_.source.lock()};
+  if (request_.stopped || request_.marking || request_.queue.outstanding() != 0) return;
+  if (post_marker()) request_.source.tend();
+}
+
 void QueuePair::expedite() noexcept {
   RequestSide& side = request_;
   if (side.stopped || halting_) return;
@@ -236,7 +243,8 @@ Need QueuePair::tend(const CompletionSource& source) noexcept {
   };
   Need need = Need::nothing;
   if (&source == &receive_.source && receive_.holding && !receive_.stopped) need = need_of(receive_, true);
-  if (&source == &request_.source && request_.queue.outstanding() != 0 && !request_.stopped) {
+  if (&source == &request_.source && (request_.queue.outstanding() != 0 || request_.marking) &&
+      !request_.stopped) {
     if (request_.last_seen == request_.queue.finished()) expedite();
     need = std::max(need, need_of(request_, is_linked()));
   }

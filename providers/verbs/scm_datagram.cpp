@@ -1,4 +1,4 @@
-// scm's datagram endpoints, whose handshake only resolves an address.
+// The datagram endpoints of scm and ucm, whose handshake only resolves an address.
 #include "providers/verbs/queue_pair.h"
 #include "providers/verbs/scm_device.h"
 
@@ -8,17 +8,7 @@ namespace {
 class DatagramLink final : public QueuePair {
  public:
   DatagramLink(ScmDevice& device, const LinkSpec& spec) : QueuePair{device, spec, IBV_QPT_UD} {
-    ibv_qp_attr attributes{};
-    attributes.pkey_index = device.paths().partition_index();
-    attributes.port_num = port().name.number;
-    attributes.qkey = datagram_key;
-    attributes.sq_psn = first_packet_number;
-    attributes.qp_state = IBV_QPS_INIT;
-    modify(attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
-    attributes.qp_state = IBV_QPS_RTR;
-    modify(attributes, IBV_QP_STATE);
-    attributes.qp_state = IBV_QPS_RTS;
-    modify(attributes, IBV_QP_STATE | IBV_QP_SQ_PSN);
+    device.paths().start_datagrams([&](ibv_qp_attr& attributes, int mask) { modify(attributes, mask); });
   }
 
   using QueuePair::domain;
@@ -39,7 +29,7 @@ class AddressHandle final : public Destination {
   uint32_t number_;
 };
 
-// The usual three messages, after which both sides close the socket.
+// The usual three messages, after which both sides end the session.
 class ScmExchange final : public Exchange, Session::Party {
  public:
   ScmExchange(ScmDevice& device, Link& link, ExchangeOwner& owner)

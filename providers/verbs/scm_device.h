@@ -8,14 +8,15 @@
 
 namespace dapple::verbs::scm {
 
-inline constexpr uint32_t first_packet_number = 1;
-
-class ScmDevice final : public VerbsDevice {
+// ucm derives from this, and brings another kind of session.
+class ScmDevice : public VerbsDevice {
  public:
-  ScmDevice(Host& host, const AdapterSpec& spec, Port opened, in_addr address);
+  ScmDevice(Host& host, const AdapterSpec& spec, Port opened, in_addr address, const char* manager = "SCM");
 
   // In scm_listener.cpp.
   std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) override;
+  void announce(ListenerOwner& owner, std::unique_ptr<Session> session, const Message& connection_request,
+                const Remote& remote);
 
   // In scm_link.cpp. `accept` takes the session unless it throws.
   std::unique_ptr<Link> connect(const LinkSpec& spec, const Remote& remote, PrivateData data) override;
@@ -30,11 +31,14 @@ class ScmDevice final : public VerbsDevice {
                                    const Message& connection_request, PrivateData reply);
 
   // Both add this port's address to the message, and send it.
-  std::unique_ptr<Session> call(Session::Party& party, const Remote& remote,
-                                Message connection_request) const;
+  std::unique_ptr<Session> call(Session::Party& party, const Remote& remote, Message connection_request);
   void reply(Session& session, Message reply, const Message& connection_request) const noexcept;
 
   [[nodiscard]] const Paths& paths() const noexcept { return paths_; }
+
+ protected:
+  virtual std::unique_ptr<Session> open_session(Session::Party& party, const Remote& remote,
+                                                const Message& connection_request);
 
  private:
   Paths paths_;

@@ -1,4 +1,4 @@
-// scm's reliable connections.
+// The reliable connections of scm and ucm.
 #include <algorithm>
 
 #include "base/log.h"
@@ -22,7 +22,7 @@ class ScmLink final : public QueuePair, Session::Party {
 
   void connect(const Remote& remote, PrivateData data) {
     session_ = device_.call(*this, remote, introduction(data));
-    local_port_ = ntohs(session_->local_address().sin_port);
+    local_port_ = session_->local_port();
   }
 
   void accept(std::unique_ptr<Session> session, const Message& connection_request,
@@ -30,7 +30,7 @@ class ScmLink final : public QueuePair, Session::Party {
     session_ = std::move(session);
     session_->hand_to(*this);
     if (!session_->is_open()) return owner().ended(Ending::closed);
-    local_port_ = ntohs(session_->local_address().sin_port);
+    local_port_ = session_->local_port();
     if (get_ready(connection_request)) device_.reply(*session_, introduction(reply), connection_request);
   }
 
@@ -87,6 +87,7 @@ class ScmLink final : public QueuePair, Session::Party {
   }
 
   void on_ready() noexcept override { owner().established({}); }
+  void on_doubt() noexcept override { probe(); }
   void on_loss(Ending ending) noexcept override { owner().ended(ending); }
 
   void hang_up() noexcept override {

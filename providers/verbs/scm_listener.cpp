@@ -1,4 +1,4 @@
-// scm's passive side, from an accepted socket to the consumer's verdict.
+// The passive side, from an accepted socket or a datagram to the consumer's verdict.
 #include <sys/socket.h>
 
 #include "base/log.h"
@@ -12,16 +12,14 @@ constexpr std::chrono::seconds longest_silence{60};
 
 class ScmConnectionRequest final : public ConnectionRequest, Session::Party {
  public:
-  ScmConnectionRequest(ScmDevice& device, std::unique_ptr<Session> session, const Message& message)
-      : device_{device},
-        session_{std::move(session)},
-        message_{message},
-        remote_{session_->remote_address()} {
-    session_->watch_for(device.reactor(), *this);
+  ScmConnectionRequest(ScmDevice& device, std::unique_ptr<Session> session, const Message& message,
+                       const Remote& remote)
+      : device_{device}, session_{std::move(session)}, message_{message}, remote_{remote} {
+    session_->hand_to(*this);
   }
   ~ScmConnectionRequest() override { turn_down(Operation::refuse, {}); }
 
-  [[nodiscard]] Remote remote() const noexcept override { return ip_remote(remote_); }
+  [[nodiscard]] Remote remote() const noexcept override { return remote_; }
   [[nodiscard]] PrivateData private_data() const noexcept override { return message_.private_data(); }
   [[nodiscard]] bool for_datagrams() const noexcept override { return message_.datagram; }
 
@@ -53,7 +51,7 @@ class ScmConnectionRequest final : public ConnectionRequest, Session::Party {
   ScmDevice& device_;
   std::unique_ptr<Session> session_;
   Message message_;
-  sockaddr_in remote_;
+  Remote remote_;
 };
 
 class ScmStranger final : public Stranger, Session::Party {
@@ -61,7 +59,7 @@ class ScmStranger final : public Stranger, Session::Party {
   ScmStranger(ScmDevice& device, ListenerOwner& owner, Fd socket, const sockaddr_in& from)
       : device_{device},
         owner_{owner},
-        session_{std::make_unique<Session>(static_cast<Party&>(*this), std::move(socket), from)} {}
+        session_{std::make_unique<SocketSession>(static_cast<Party&>(*this), std::move(socket), from)} {}
 
   bool hear() override {
     session_->read_message();
@@ -70,16 +68,25 @@ class ScmStranger final : public Stranger, Session::Party {
 
  private:
   void on_message(const Message& message) override {
-    owner_.arrived(std::make_unique<ScmConnectionRequest>(device_, std::move(session_), message));
+    const Remote remote = ip_remote(session_->remote_address());
+    std::unique_ptr<SocketSession> session = std::move(session_);
+    session->watch(device_.reactor());
+    device_.announce(owner_, std::move(session), message, remote);
   }
   void on_loss(Ending /*ending*/) noexcept override {}
 
   ScmDevice& device_;
   ListenerOwner& owner_;
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<SocketSession> session_;
 };
 
 }  // namespace
+
+void ScmDevice::announce(ListenerOwner& owner, std::unique_ptr<Session> session,
+                         const Message& connection_request, const Remote& remote) {
+  owner.arrived(
+      std::make_unique<ScmConnectionRequest>(*this, std::move(session), connection_request, remote));
+}
 
 std::unique_ptr<Listener> ScmDevice::listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) {
   Fd socket = open_socket();

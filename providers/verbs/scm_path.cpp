@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "providers/verbs/data_path.h"
+
 namespace dapple::verbs::scm {
 namespace {
 
@@ -94,12 +96,31 @@ void Paths::describe_in_reply(Message& reply, const Message& connection_request)
   reply.gid = bytes_of(local_for(gid_of(connection_request)));
 }
 
+void Paths::start_datagrams(const std::function<void(ibv_qp_attr& attributes, int mask)>& modify) const {
+  ibv_qp_attr attributes{};
+  attributes.pkey_index = partition_index_;
+  attributes.port_num = port_.name.number;
+  attributes.qkey = datagram_key;
+  attributes.sq_psn = first_packet_number;
+  attributes.qp_state = IBV_QPS_INIT;
+  modify(attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+  attributes.qp_state = IBV_QPS_RTR;
+  modify(attributes, IBV_QP_STATE);
+  attributes.qp_state = IBV_QPS_RTS;
+  modify(attributes, IBV_QP_STATE | IBV_QP_SQ_PSN);
+}
+
+bool Paths::is_global() const noexcept {
+  return port_.is_ethernet() || port_.tuning.global_routing ||
+         (port_.state.flags & IBV_QPF_GRH_REQUIRED) != 0;
+}
+
 ibv_ah_attr Paths::route_to(const Message& peer) const noexcept {
   ibv_ah_attr route{};
   route.dlid = peer.lid;
   route.sl = port_.tuning.service_level;
   route.port_num = port_.name.number;
-  if (port_.is_ethernet() || port_.tuning.global_routing || (port_.state.flags & IBV_QPF_GRH_REQUIRED) != 0) {
+  if (is_global()) {
     const Gid& remote = gid_of(peer);
     route.is_global = 1;
     route.grh.dgid = std::bit_cast<ibv_gid>(remote);

@@ -21,8 +21,9 @@ Fd open_socket() {
   return fd;
 }
 
-Session::Session(Reactor& reactor, Party& party, sockaddr_in remote, const Message& connection_request)
-    : party_{&party},
+SocketSession::SocketSession(Reactor& reactor, Party& party, sockaddr_in remote,
+                             const Message& connection_request)
+    : Session{&party},
       state_{State::connecting},
       active_{true},
       remote_{remote},
@@ -37,26 +38,25 @@ Session::Session(Reactor& reactor, Party& party, sockaddr_in remote, const Messa
   watch_.emplace(reactor, socket_.get(), EPOLLOUT, [this](uint32_t) { on_events(); });
 }
 
-Session::Session(Party& party, Fd socket, sockaddr_in remote)
-    : party_{&party},
+SocketSession::SocketSession(Party& party, Fd socket, sockaddr_in remote)
+    : Session{&party},
       state_{State::awaiting_message},
       active_{false},
       remote_{remote},
       socket_{std::move(socket)} {}
 
-void Session::watch_for(Reactor& reactor, Party& party) {
-  hand_to(party);
+void SocketSession::watch(Reactor& reactor) {
   watch_.emplace(reactor, socket_.get(), EPOLLIN, [this](uint32_t) { on_events(); });
 }
 
-sockaddr_in Session::local_address() const noexcept {
+sockaddr_in SocketSession::local_address() const noexcept {
   sockaddr_in address{};
   socklen_t size = sizeof address;
   getsockname(socket_.get(), reinterpret_cast<sockaddr*>(&address), &size);
   return address;
 }
 
-void Session::on_events() {
+void SocketSession::on_events() {
   switch (state_) {
     case State::connecting: return finish_connecting();
     case State::awaiting_message: return read_message();
@@ -68,7 +68,7 @@ void Session::on_events() {
   }
 }
 
-void Session::finish_connecting() noexcept {
+void SocketSession::finish_connecting() noexcept {
   socklen_t size = sizeof connect_error_;
   if (connect_error_ == 0) getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &connect_error_, &size);
   connection_request_.sender = local_address();
@@ -87,7 +87,7 @@ void Session::finish_connecting() noexcept {
   send(encode(connection_request_, current_version, buffer));
 }
 
-bool Session::receive(size_t up_to) noexcept {
+bool SocketSession::receive(size_t up_to) noexcept {
   const ssize_t count = recv(socket_.get(), &input_[input_size_], up_to - input_size_, 0);
   if (count > 0) {
     input_size_ += static_cast<size_t>(count);
@@ -99,7 +99,7 @@ bool Session::receive(size_t up_to) noexcept {
   return false;
 }
 
-void Session::read_message() {
+void SocketSession::read_message() {
   if (!receive(input_.size())) return;
   Message message;
   Decoded decoded = decode(std::span{input_}.first(input_size_), message);
@@ -117,7 +117,7 @@ void Session::read_message() {
   party_->on_message(message);
 }
 
-void Session::read_ready() noexcept {
+void SocketSession::read_ready() noexcept {
   if (!receive(ready_message.size()) || input_size_ < ready_message.size()) return;
   // Its first half is a version, which stock does not always set to its own.
   if (!std::equal(ready_message.begin() + 2, ready_message.end(), input_.begin() + 2))
@@ -127,13 +127,13 @@ void Session::read_ready() noexcept {
 }
 
 // A few hundred bytes always fit an otherwise empty socket. Stock needs each message in one piece.
-void Session::send(std::span<const std::byte> bytes) noexcept {
+void SocketSession::send(std::span<const std::byte> bytes) noexcept {
   if (::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != static_cast<ssize_t>(bytes.size())) {
     shutdown(socket_.get(), SHUT_RDWR);
   }
 }
 
-void Session::answer(Message message, uint16_t peer_version) noexcept {
+void SocketSession::answer(Message message, uint16_t peer_version) noexcept {
   if (!is_open()) return;
   message.sender = local_address();
   state_ = State::awaiting_ready;
@@ -142,16 +142,16 @@ void Session::answer(Message message, uint16_t peer_version) noexcept {
   send(encode(message, peer_version, buffer));
 }
 
-void Session::confirm() noexcept {
+void SocketSession::confirm() noexcept {
   state_ = State::connected;
   send(ready_message);
 }
 
-void Session::say_goodbye() noexcept {
+void SocketSession::say_goodbye() noexcept {
   if (state_ == State::connected) send(goodbye_message);
 }
 
-void Session::lose(Ending ending) noexcept {
+void SocketSession::lose(Ending ending) noexcept {
   state_ = State::closed;
   watch_.reset();
   socket_.reset();

@@ -1,52 +1,35 @@
-// One TCP connection of the socket connection manager. It never waits for the peer.
+// One TCP connection of the socket connection manager.
 #pragma once
 
 #include <optional>
 
 #include "base/fd.h"
-#include "dapl/transport/transport.h"
-#include "providers/verbs/scm_wire.h"
+#include "providers/verbs/session.h"
 
 namespace dapple::verbs::scm {
 
-// Everything is [adapter].
-class Session {
+class SocketSession final : public Session {
  public:
-  // Each of these may destroy the session.
-  class Party {
-   public:
-    // The connection request, or the answer to ours.
-    virtual void on_message(const Message& message) = 0;
-    // The peer has confirmed our reply.
-    virtual void on_ready() noexcept {}
-    // Nothing follows this.
-    virtual void on_loss(Ending ending) noexcept = 0;
-
-   protected:
-    ~Party() = default;
-  };
-
   // Connects, and sends the connection request.
-  Session(Reactor& reactor, Party& party, sockaddr_in remote, const Message& connection_request);
-  // Takes an accepted socket. Until `watch_for`, its owner must call `read_message` when it is readable.
-  Session(Party& party, Fd socket, sockaddr_in remote);
+  SocketSession(Reactor& reactor, Party& party, sockaddr_in remote, const Message& connection_request);
+  // Takes an accepted socket. Until `watch`, its owner must call `read_message` when it is readable.
+  SocketSession(Party& party, Fd socket, sockaddr_in remote);
 
   void read_message();
-  void watch_for(Reactor& reactor, Party& party);
-  void hand_to(Party& party) noexcept { party_ = &party; }
+  void watch(Reactor& reactor);
 
-  // A send that fails is reported later, as a loss.
-  void answer(Message message, uint16_t peer_version) noexcept;
-  void confirm() noexcept;
-  void say_goodbye() noexcept;
+  void answer(Message message, uint16_t peer_version) noexcept override;
+  void confirm() noexcept override;
+  void say_goodbye() noexcept override;
 
-  [[nodiscard]] bool is_open() const noexcept { return state_ != State::closed; }
+  [[nodiscard]] bool is_open() const noexcept override { return state_ != State::closed; }
+  [[nodiscard]] uint16_t local_port() const noexcept override { return ntohs(local_address().sin_port); }
   [[nodiscard]] sockaddr_in remote_address() const noexcept { return remote_; }
-  [[nodiscard]] sockaddr_in local_address() const noexcept;
 
  private:
   enum class State { connecting, awaiting_message, deliberating, awaiting_ready, connected, closed };
 
+  [[nodiscard]] sockaddr_in local_address() const noexcept;
   void on_events();
   void finish_connecting() noexcept;
   void read_ready() noexcept;
@@ -55,7 +38,6 @@ class Session {
   void send(std::span<const std::byte> bytes) noexcept;
   void lose(Ending ending) noexcept;
 
-  Party* party_;
   State state_;
   bool active_;
   int connect_error_ = 0;

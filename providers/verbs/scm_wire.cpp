@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "providers/verbs/big_endian.h"
+
 namespace dapple::verbs::scm {
 namespace {
 
@@ -20,25 +22,8 @@ constexpr size_t sender_at = 64;
 constexpr size_t better_gid_at = 100;
 
 constexpr uint16_t oldest_version = 6;
-constexpr uint8_t reliable_type = 2;
-constexpr uint8_t datagram_type = 4;
 
 constexpr size_t header_size_of(uint16_t version) { return version < 8 ? old_header_size : header_size; }
-
-template <class Number>
-Number get(std::span<const std::byte> bytes, size_t offset) {
-  uint32_t value = 0;
-  for (const std::byte byte : bytes.subspan(offset, sizeof(Number)))
-    value = value << 8 | static_cast<uint8_t>(byte);
-  return static_cast<Number>(value);
-}
-
-template <class Number>
-void put(std::span<std::byte> bytes, size_t offset, Number number) {
-  auto value = static_cast<uint32_t>(number);
-  for (size_t index = sizeof(Number); index-- != 0; value >>= 8)
-    bytes[offset + index] = static_cast<std::byte>(value);
-}
 
 }  // namespace
 
@@ -71,12 +56,36 @@ std::span<const std::byte> encode(const Message& message, uint16_t peer_version,
   return std::span{buffer}.first(start + message.data_size);
 }
 
+// Later versions have only ever added fields, but a number in the hundreds is another protocol's text.
+bool is_known_version(uint16_t version) noexcept { return version >= oldest_version && version <= UINT8_MAX; }
+
+Message read_header(std::span<const std::byte> bytes) noexcept {
+  Message read;
+  read.version = get<uint16_t>(bytes, version_at);
+  read.operation = get<Operation>(bytes, operation_at);
+  read.reads_in = get<uint8_t>(bytes, reads_in_at);
+  read.mtu = get<uint8_t>(bytes, mtu_at);
+  read.lid = get<uint16_t>(bytes, lid_at);
+  read.queue_number = get<uint32_t>(bytes, queue_number_at);
+  read.datagram = get<uint8_t>(bytes, queue_type_at) == datagram_type;
+  std::memcpy(read.gid.data(), &bytes[gid_at], read.gid.size());
+  std::memcpy(read.better_gid.data(), &bytes[better_gid_at], read.better_gid.size());
+  std::memcpy(&read.sender, &bytes[sender_at], sizeof read.sender);
+  return read;
+}
+
+const char* check_queue_pair(std::span<const std::byte> bytes, const Message& read) noexcept {
+  if (read.operation != Operation::connection_request && read.operation != Operation::reply) return nullptr;
+  if (!read.datagram && get<uint8_t>(bytes, queue_type_at) != reliable_type)
+    return "an unknown type of queue pair";
+  if (!is_queue_number(read.queue_number)) return "a bad queue pair number";
+  return read.version >= 9 && (read.mtu < 1 || read.mtu > 5) ? "a bad MTU" : nullptr;
+}
+
 Decoded decode(std::span<const std::byte> bytes, Message& message) noexcept {
   if (bytes.size() < operation_at + sizeof(Operation)) return {Decoded::incomplete};
-  // Later versions have only ever added fields, but a number in the hundreds is another protocol's text.
   const auto version = get<uint16_t>(bytes, version_at);
-  if (version < oldest_version || version > UINT8_MAX)
-    return {Decoded::invalid, "an unknown protocol version"};
+  if (!is_known_version(version)) return {Decoded::invalid, "an unknown protocol version"};
   const auto operation = get<Operation>(bytes, operation_at);
   if (operation < Operation::connection_request || operation > Operation::refuse)
     return {Decoded::invalid, "an unknown operation"};
@@ -92,28 +101,9 @@ Decoded decode(std::span<const std::byte> bytes, Message& message) noexcept {
   if (bytes.size() < start + data_size) return {Decoded::incomplete};
   if (bytes.size() > start + data_size) return {Decoded::invalid, "bytes after the end of its message"};
 
-  Message read;
-  read.version = version;
-  read.operation = operation;
-  read.reads_in = get<uint8_t>(bytes, reads_in_at);
-  read.mtu = get<uint8_t>(bytes, mtu_at);
-  read.lid = get<uint16_t>(bytes, lid_at);
-  read.queue_number = get<uint32_t>(bytes, queue_number_at);
-  const auto type = get<uint8_t>(bytes, queue_type_at);
-  read.datagram = type == datagram_type;
-  std::memcpy(read.gid.data(), &bytes[gid_at], read.gid.size());
-  std::memcpy(read.better_gid.data(), &bytes[better_gid_at], read.better_gid.size());
-  std::memcpy(&read.sender, &bytes[sender_at], sizeof read.sender);
+  Message read = read_header(bytes);
   read.set_private_data(bytes.subspan(start));
-
-  if (operation == Operation::connection_request || operation == Operation::reply) {
-    if (type != reliable_type && type != datagram_type)
-      return {Decoded::invalid, "an unknown type of queue pair"};
-    // Numbers 0 and 1 are the management queue pairs.
-    if (read.queue_number < 2 || read.queue_number >= 0xffffff)
-      return {Decoded::invalid, "a bad queue pair number"};
-    if (version >= 9 && (read.mtu < 1 || read.mtu > 5)) return {Decoded::invalid, "a bad MTU"};
-  }
+  if (const char* problem = check_queue_pair(bytes, read)) return {Decoded::invalid, problem};
   message = read;
   return {Decoded::complete};
 }

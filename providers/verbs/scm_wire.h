@@ -16,6 +16,9 @@ inline constexpr size_t old_header_size = 150;  // Before version 8.
 inline constexpr size_t most_data = 68;
 inline constexpr size_t longest_message = old_header_size + most_data;
 
+inline constexpr uint8_t reliable_type = 2;
+inline constexpr uint8_t datagram_type = 4;
+
 // The third message of a handshake, and the only one of a disconnect.
 inline constexpr std::array ready_message{std::byte{0}, std::byte{current_version}, std::byte{0},
                                           std::byte{5}};
@@ -52,6 +55,13 @@ uint16_t port_of(uint64_t qualifier) noexcept;
 // Returns the part of `buffer` to send. It has the header size that a peer of that version reads.
 std::span<const std::byte> encode(const Message& message, uint16_t peer_version,
                                   std::array<std::byte, longest_message>& buffer) noexcept;
+
+// The steps of `decode` that ucm shares. `bytes` holds a whole header. The check returns a problem, or null.
+bool is_known_version(uint16_t version) noexcept;
+Message read_header(std::span<const std::byte> bytes) noexcept;
+const char* check_queue_pair(std::span<const std::byte> bytes, const Message& read) noexcept;
+// Numbers 0 and 1 are the subnet's own, and the last is for multicast.
+constexpr bool is_queue_number(uint32_t number) noexcept { return number >= 2 && number < 0xffffff; }
 
 struct Decoded {
   enum { incomplete, complete, invalid } outcome;
