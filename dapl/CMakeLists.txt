@@ -1,6 +1,7 @@
 # Each folder includes only those above it here. test/scripts/check-includes checks that.
+target_sources(dapple-base PRIVATE
+  transport/diagnosis.cpp transport/keys.cpp transport/probe.cpp transport/work_queue.cpp)
 target_sources(dapple PRIVATE
-  transport/diagnosis.cpp transport/keys.cpp transport/probe.cpp transport/work_queue.cpp
   objects/agent_thread.cpp objects/control.cpp objects/counters.cpp objects/handle.cpp objects/ia.cpp
   events/cno.cpp events/datagram_event.cpp events/evd.cpp events/evd_dequeue.cpp events/evd_waiter.cpp
   events/names.cpp events/sleep.cpp

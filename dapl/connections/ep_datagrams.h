@@ -36,7 +36,7 @@ class Datagrams {
   // One exchange, and afterwards the private data that its event points at.
   class Record final : public ExchangeOwner {
    public:
-    Record(Datagrams& all, uint64_t id, in_addr host, bool active);
+    Record(Datagrams& all, uint32_t id, const Remote& remote, bool active);
 
     void resolved(std::unique_ptr<Destination> destination, PrivateData data) noexcept override;
     void failed(Ending ending, PrivateData reason) noexcept override;
@@ -48,8 +48,8 @@ class Datagrams {
 
    private:
     Datagrams& all_;
-    uint64_t id_;
-    in_addr host_;
+    uint32_t id_;
+    Remote remote_;
     bool active_;
     PrivateBuffer data_;
   };
@@ -64,7 +64,7 @@ class Datagrams {
   Record& start(const Remote& remote, bool active, Start start_exchange);
 
   Ep& ep_;
-  uint64_t next_id_ = 1;
+  uint32_t next_id_ = 1;
   std::unordered_map<uint64_t, Record> records_;
   std::unordered_map<void*, std::unique_ptr<Destination>> destinations_;
   std::list<Retired> retired_;

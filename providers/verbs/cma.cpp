@@ -58,6 +58,7 @@ class CmaDevice final : public VerbsDevice, Handler {
         anchor_{std::move(anchor)},
         watch_{reactor(), anchor_.channel()->fd, EPOLLIN, [this](uint32_t) { take_events(); }} {
     describe_manager("CMA", anchor_.gid());
+    description().choice = "verbs, connected by librdmacm; the address is that of the port's interface";
     description().max_connect_data = cma::most_connect_data;
     description().max_accept_data = cma::most_accept_data;
     description().max_reject_data = cma::most_reject_data;
@@ -128,7 +129,7 @@ class CmaLink final : public QueuePair, Handler {
         rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &type, sizeof type) != 0) {
       log(Level::warning, "DAPL_CM_TOS is not applied: %s", errno_text(errno).c_str());
     }
-    if (!device_.bind(id_.get(), 0)) return give_up("rdma_bind_addr", Ending::unreachable);
+    if (!device_.bind(id_.get(), 0)) return give_up("calling rdma_bind_addr", Ending::unreachable);
     resolve_address();
   }
 
@@ -145,7 +146,7 @@ class CmaLink final : public QueuePair, Handler {
     id_ = std::move(id);
     id_->context = static_cast<Handler*>(this);
     passive_ = true;
-    if (!alive) give_up("rdma_accept", Ending::closed, cause);
+    if (!alive) give_up("calling rdma_accept", Ending::closed, cause);
   }
 
   void peer_has_gone() noexcept { owner().ended(Ending::closed); }
@@ -157,14 +158,7 @@ class CmaLink final : public QueuePair, Handler {
  private:
   void handle(const Event& event) override {
     awaits_answer_ = false;
-    try {
-      advance(event);
-    } catch (const Failure& failure) {
-      failure.log();
-      owner().ended(Ending::broken);
-    } catch (const std::bad_alloc&) {
-      owner().ended(Ending::broken);
-    }
+    if (!owner().attempt(while_connecting, [&] { advance(event); })) owner().ended(Ending::broken);
   }
 
   void advance(const Event& event) {
@@ -184,7 +178,7 @@ class CmaLink final : public QueuePair, Handler {
       case RDMA_CM_EVENT_ROUTE_RESOLVED: return send_connection_request();
       case RDMA_CM_EVENT_CONNECT_RESPONSE:
         if (!get_ready(id_.get(), nullptr) || rdma_establish(id_.get()) != 0) {
-          return give_up("rdma_establish", Ending::refused);
+          return give_up("calling rdma_establish", Ending::refused);
         }
         [[fallthrough]];
       case RDMA_CM_EVENT_ESTABLISHED:
@@ -197,28 +191,29 @@ class CmaLink final : public QueuePair, Handler {
       }
       case RDMA_CM_EVENT_DISCONNECTED: peer_disconnected_ = true; return owner().ended(Ending::closed);
       case RDMA_CM_EVENT_UNREACHABLE:
-      case RDMA_CM_EVENT_CONNECT_ERROR: return give_up("connecting", Ending::unreachable, -event.status);
+      case RDMA_CM_EVENT_CONNECT_ERROR:
+        return give_up("awaiting the connection manager's answer", Ending::unreachable, -event.status);
       case RDMA_CM_EVENT_DEVICE_REMOVAL: connected_ = false; return owner().ended(Ending::broken);
       default: return;
     }
   }
 
   void give_up(const char* step, Ending ending, int cause = errno) noexcept {
-    errno = cause;
-    log(Level::warning, "queue pair %u: %s: %m", number(), step);
+    owner().explain(Cause::of_error(
+        step, "check the address, and that both hosts' RDMA interfaces are up and on one network", cause));
     owner().ended(ending);
   }
 
   void resolve_address() noexcept {
     if (rdma_resolve_addr(id_.get(), nullptr, reinterpret_cast<sockaddr*>(&remote_),
                           port().tuning.address_resolution.timeout_ms) != 0) {
-      give_up("rdma_resolve_addr", Ending::unreachable);
+      give_up("calling rdma_resolve_addr", Ending::unreachable);
     }
   }
 
   void resolve_route() noexcept {
     if (rdma_resolve_route(id_.get(), port().tuning.route_resolution.timeout_ms) != 0) {
-      give_up("rdma_resolve_route", Ending::unreachable);
+      give_up("calling rdma_resolve_route", Ending::unreachable);
     }
   }
 
@@ -227,7 +222,8 @@ class CmaLink final : public QueuePair, Handler {
     awaits_answer_ = enter(id_.get(), IBV_QPS_INIT, nullptr) && rdma_connect(id_.get(), &offer) == 0;
     if (awaits_answer_) return;
     // siw_connect makes its TCP connection within the call.
-    errno == ECONNREFUSED ? owner().ended(Ending::no_listener) : give_up("rdma_connect", Ending::unreachable);
+    errno == ECONNREFUSED ? owner().ended(Ending::no_listener)
+                          : give_up("calling rdma_connect", Ending::unreachable);
   }
 
   [[nodiscard]] rdma_conn_param parameters(PrivateData data) const noexcept {

@@ -68,6 +68,8 @@ DeviceInfo describe(const Port& port, in_addr address) {
   info.sharing_across_zones = !port.quirks.srq_uses_qp_domain;
   info.atomics = port.hca.atomics;
   info.immediate_data = !port.is_iwarp();
+  info.read_sinks_need_remote_write = port.is_iwarp();
+  info.pins_memory = true;
   info.zero_based = !port.quirks.ignores_device_address;
   return info;
 }

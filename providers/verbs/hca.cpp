@@ -93,6 +93,7 @@ constexpr std::array table{
     // siw_post_send.
     Family{.hca = {.name = "siw", .inline_limit = 80, .srq_limit = true},
            .quirks = {.posts_by_system_call = true,
+                      .vague_local_errors = true,
                       .needs_a_segment = true,
                       .ignores_device_address = true,
                       .requests_pass_reads = true,

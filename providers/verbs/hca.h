@@ -32,7 +32,7 @@ struct Quirks {
   bool no_last_wqe_event = false;
   bool unchecked_window_bounds = false;  // A window opens the whole of its region.
   bool next_poll_ends_batch = false;     // An ibv_next_poll that finds nothing may do ibv_end_poll's work.
-  bool vague_local_errors = false;       // Length and protection faults both come as IBV_WC_LOC_QP_OP_ERR.
+  bool vague_local_errors = false;       // Length and protection faults may come as a general error.
   bool srq_uses_qp_domain = false;       // A shared buffer's key is looked up in the queue pair's domain.
   bool needs_a_segment = false;          // Work with none is refused, or gets the segment of earlier work.
   bool ignores_device_address = false;   // So memory cannot be zero-based.

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "providers/verbs/device.h"
+#include "providers/verbs/rdma_core.h"
 #include "providers/verbs/shared_queue.h"
 #include "providers/verbs/sizing.h"
 
@@ -36,6 +37,10 @@ std::optional<Fault> fault_for(ibv_wc_status status, bool receive) noexcept {
     case IBV_WC_RNR_RETRY_EXC_ERR: return Fault::no_receive;
     default: return Fault::device;
   }
+}
+
+bool is_vague(const Quirks& quirks, ibv_wc_status status) noexcept {
+  return quirks.vague_local_errors && (status == IBV_WC_LOC_QP_OP_ERR || status == IBV_WC_GENERAL_ERR);
 }
 
 uint8_t read_depth(uint32_t wanted, int device_limit) noexcept {
@@ -115,7 +120,7 @@ void QueuePair::create(ibv_qp_type type) {
   wish.send_cq = request_.room->cq.get();
   wish.recv_cq = receive_.room->cq.get();
 
-  Calls calls = type == IBV_QPT_RC ? port().hca.posting : Calls::classic;
+  Calls calls = type == IBV_QPT_RC && has_extended_posts() ? port().hca.posting : Calls::classic;
   const int cause = negotiate(sizes, [&](const QueueSizes& asked) {
     wish.cap.max_send_wr = asked.requests + spare;
     wish.cap.max_recv_wr = asked.receives;
@@ -242,28 +247,42 @@ void QueuePair::on_async_event(ibv_event_type type) noexcept {
   } else if (type == IBV_EVENT_COMM_EST) {
     if (!halting_) peer_has_sent();
   } else {
-    log(Level::error, "queue pair %u: %s", number_, ibv_event_type_str(type));
-    if (!halting_) owner_.ended(Ending::broken);
+    if (halting_) return;
+    owner_.explain({while_connected, see_peers_log, "queue pair %u: %s", number_, ibv_event_type_str(type)});
+    owner_.ended(Ending::broken);
   }
 }
 
 // The work at fault is the oldest of its queue.
 std::optional<Fault> QueuePair::diagnose(ibv_wc_status status, bool receive) const noexcept {
-  if (status != IBV_WC_LOC_QP_OP_ERR || !port().quirks.vague_local_errors) return fault_for(status, receive);
+  if (!is_vague(port().quirks, status)) return fault_for(status, receive);
   if (!domain_.covers(receive ? receive_zone_ : scope_.zone,
                       (receive ? receive_.queue : request_.queue).oldest()))
     return Fault::local_key;
   return receive ? Fault::local_length : Fault::device;
 }
 
+// For a fault of keys, bounds or lengths the core has the better cure.
+void QueuePair::explain_failure(ibv_wc_status status, uint32_t syndrome, bool receive) noexcept {
+  const Cause cause{while_connected,
+                    status == IBV_WC_RETRY_EXC_ERR
+                        ? "check that the peer still runs, and the network between the hosts"
+                        : see_peers_log,
+                    "queue pair %u: a %s failed: %s (vendor syndrome %#x)",
+                    number_,
+                    receive ? "receive" : "request",
+                    ibv_wc_status_str(status),
+                    syndrome};
+  const bool is_misuse = status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_LOC_PROT_ERR ||
+                         status == IBV_WC_REM_ACCESS_ERR || is_vague(port().quirks, status);
+  is_misuse ? log(Level::info, "%s", cause.reason()) : owner_.explain(cause);
+}
+
 void QueuePair::failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept {
   const bool receive = id.kind() == WorkId::receive || id.kind() == WorkId::shared_receive;
   if (receive) ++receive_.flushed;
   if (receive ? receive_.stopped : request_.stopped) return;
-  if (status != IBV_WC_WR_FLUSH_ERR) {
-    log(Level::error, "queue pair %u: a %s failed: %s (vendor syndrome %#x)", number_,
-        receive ? "receive" : "request", ibv_wc_status_str(status), syndrome);
-  }
+  if (status != IBV_WC_WR_FLUSH_ERR) explain_failure(status, syndrome, receive);
 
   if (receive) {
     receive_.stopped = true;

@@ -33,6 +33,7 @@ class QueuePair : public Link, public StalledHook {
   void start_receive(const Work& work) noexcept final;
   void expedite() noexcept final;
   void halt() noexcept final;
+  [[nodiscard]] LinkFacts facts() const noexcept final { return {"verbs"}; }
 
   // [queue] Issues held requests as far as it can.
   void resume() noexcept;
@@ -148,6 +149,7 @@ class QueuePair : public Link, public StalledHook {
   void receive_refused(int cause) noexcept;
 
   [[nodiscard]] std::optional<Fault> diagnose(ibv_wc_status status, bool receive) const noexcept;
+  void explain_failure(ibv_wc_status status, uint32_t syndrome, bool receive) noexcept;
   void failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexcept;
   void await_flush() noexcept;
   void notice_failure() noexcept;

@@ -3,7 +3,6 @@
 #include <mutex>
 
 #include "base/cancellation.h"
-#include "base/log.h"
 #include "providers/verbs/queue_pair.h"
 #include "providers/verbs/shared_queue.h"
 
@@ -158,7 +157,8 @@ void QueuePair::request_refused(const Work& work, int cause) noexcept {
     stop_requests(std::nullopt);
     return notice_failure();
   }
-  log(Level::error, "queue pair %u: the driver refused a request with error %d", number_, cause);
+  owner_.explain(
+      {while_connected, "", "queue pair %u: the driver refused a request with error %d", number_, cause});
   stop_requests(work.kept() || domain_.covers(scope_.zone, work) ? Fault::device : Fault::local_key);
 }
 
@@ -284,7 +284,8 @@ void QueuePair::set_holding(bool holding) noexcept {
 void QueuePair::receive_refused(int cause) noexcept {
   const NoCancellation no_cancellation;
   if (query_state() == IBV_QPS_ERR) return notice_failure();
-  log(Level::error, "queue pair %u: the driver refused a receive with error %d", number_, cause);
+  owner_.explain(
+      {while_connected, "", "queue pair %u: the driver refused a receive with error %d", number_, cause});
   owner_.ended(Ending::broken);
 }
 

@@ -51,6 +51,9 @@ ScmDevice::ScmDevice(Host& host, const AdapterSpec& spec, Port opened, in_addr a
   describe_manager(manager, paths_.best_gid());
   DeviceInfo& info = description();
   info.max_connect_data = info.max_accept_data = info.max_reject_data = most_data;
+  info.choice =
+      "verbs, connected as by stock's scm or ucm; an IP address is that of DAPL_SCM_NETDEV, or else of the "
+      "first interface that is up";
   info.datagrams = true;
   info.attributes.emplace_back("DAT_IB_UD", "TRUE");
 }

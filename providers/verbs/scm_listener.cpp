@@ -73,6 +73,7 @@ class ScmStranger final : public Stranger, Session::Party {
     session->watch(device_.reactor());
     device_.announce(owner_, std::move(session), message, remote);
   }
+  void on_trouble(const Cause& cause) noexcept override { log(Level::warning, "%s", cause.reason()); }
   void on_loss(Ending /*ending*/) noexcept override {}
 
   ScmDevice& device_;

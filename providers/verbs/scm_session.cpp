@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "base/network.h"
 
 namespace dapple::verbs::scm {
@@ -77,8 +76,9 @@ void SocketSession::finish_connecting() noexcept {
                               connection_request_.sender.sin_addr.s_addr == remote_.sin_addr.s_addr;
   if (connect_error_ == ECONNREFUSED || reached_itself) return lose(Ending::no_listener);
   if (connect_error_ != 0) {
-    errno = connect_error_;
-    log(Level::warning, "cannot connect to TCP port %u: %m", ntohs(remote_.sin_port));
+    party_->on_trouble(Cause::of_error(
+        "opening the TCP connection",
+        "check the address, the route and firewalls; DAPL_SCM_NETDEV chooses the interface", connect_error_));
     return lose(connect_error_ == ECONNRESET ? Ending::refused : Ending::unreachable);
   }
   state_ = State::awaiting_message;
@@ -94,6 +94,9 @@ bool SocketSession::receive(size_t up_to) noexcept {
     return true;
   }
   if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
+    if (state_ == State::connected)
+      party_->on_trouble(
+          {while_connected, find_why_peer_ended, "the peer's process ended without disconnecting"});
     lose(active_ && state_ == State::awaiting_message ? Ending::refused : Ending::closed);
   }
   return false;
@@ -109,7 +112,8 @@ void SocketSession::read_message() {
     decoded = {Decoded::invalid, "a message out of turn"};
   }
   if (decoded.outcome == Decoded::invalid) {
-    log(Level::warning, "the peer at TCP port %u sent %s", ntohs(remote_.sin_port), decoded.problem);
+    party_->on_trouble({while_connecting, "name the same connection manager on both sides",
+                        "the peer at TCP port %u sent %s", ntohs(remote_.sin_port), decoded.problem});
     return lose(Ending::refused);
   }
   state_ = State::deliberating;

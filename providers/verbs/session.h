@@ -10,13 +10,15 @@ namespace dapple::verbs::scm {
 // Everything is [adapter], and nothing waits for the peer. Destruction abandons a handshake.
 class Session : public Interface {
  public:
-  // Each of these may destroy the session. None comes from within a call to it.
+  // Each of these but `on_trouble` may destroy the session. None comes from within a call to it.
   class Party {
    public:
     // The connection request, or the answer to ours.
     virtual void on_message(const Message& message) = 0;
     // The peer has confirmed our reply.
     virtual void on_ready() noexcept {}
+    // Says why, ahead of a loss.
+    virtual void on_trouble(const Cause& /*cause*/) noexcept {}
     // Nothing follows this.
     virtual void on_loss(Ending ending) noexcept = 0;
     // Now and then, from a session that cannot itself tell whether the peer is alive.

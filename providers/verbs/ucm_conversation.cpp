@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "providers/verbs/ucm_switchboard.h"
 
 namespace dapple::verbs::ucm {
@@ -109,8 +108,10 @@ void Conversation::expire() noexcept {
     return party()->on_doubt();
   }
   if (state_ == State::leaving || (route_ && sent_ < board_.tuning().sends)) return send_again();
-  log(Level::warning, "the ucm peer with LID %u and queue pair %u does not answer", key_.lid,
-      key_.queue_number);
+  party()->on_trouble(
+      {while_connecting,
+       "check that the peer still runs; DAPL_UCM_RETRY and DAPL_UCM_REP_TIME say how long to try",
+       "the ucm peer with LID %u and queue pair %u does not answer", key_.lid, key_.queue_number});
   lose(active_ ? Ending::unreachable : Ending::broken);
 }
 
