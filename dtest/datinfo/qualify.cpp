@@ -19,7 +19,7 @@ constexpr uint16_t side_port = 47116;
 // It changes with the cases, since both sides must run the same.
 constexpr const char* greeting = "datinfo --qualify 1";
 
-// Closed by a note of kind `passed`.
+// Ended by a note of kind `passed`.
 std::vector<Note> description_of(const std::string& name) {
   const Adapter adapter{name};
   const DAT_IA_ATTR& limits = adapter.attributes;
@@ -40,6 +40,7 @@ std::vector<Note> description_of(const std::string& name) {
   }
   for (char** variable = environ; *variable != nullptr; ++variable) {
     const std::string_view setting{*variable};
+    if (setting.starts_with("DAPPLE_IA=")) continue;
     if (setting.starts_with("DAPL_") || setting.starts_with("DAPPLE_") || setting.starts_with("RDMAV_"))
       lines.emplace_back(setting);
   }

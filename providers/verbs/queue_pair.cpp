@@ -292,7 +292,9 @@ void QueuePair::failed(WorkId id, ibv_wc_status status, uint32_t syndrome) noexc
     stop_requests(id.kind() == WorkId::marker ? std::nullopt : diagnose(status, false));
   }
   if (status == IBV_WC_WR_FLUSH_ERR) return notice_failure();
-  if (!halting_) owner_.ended(Ending::broken);
+  // A probe that gets no answer has found that the peer has died, as a socket's end would show.
+  const bool died = id.kind() == WorkId::marker && request_.probing;
+  if (!halting_) owner_.ended(died ? Ending::closed : Ending::broken);
 }
 
 }  // namespace dapple::verbs

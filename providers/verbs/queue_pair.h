@@ -101,6 +101,7 @@ class QueuePair : public Link, public StalledHook {
     Sequence signalled = 0;  // Work before this will be reported without a marker.
     Sequence split_end = 0;  // A read that went in parts is in the device until this has finished.
     bool marking = false;    // A marker is in the device.
+    bool probing = false;    // That marker is a probe.
     bool expediting = false;
     bool binding = false;
   };

@@ -214,7 +214,8 @@ bool QueuePair::post_marker() noexcept {
 void QueuePair::probe() noexcept {
   const std::lock_guard lock{request_.source.lock()};
   if (request_.stopped || request_.marking || request_.queue.outstanding() != 0) return;
-  if (post_marker()) request_.source.tend();
+  request_.probing = post_marker();
+  request_.source.tend();
 }
 
 void QueuePair::expedite() noexcept {
@@ -230,7 +231,7 @@ void QueuePair::own_work_finished(WorkId id) noexcept {
     return;
   }
   if (id.kind() == WorkId::request) return finish_requests_before(id.number() + 1);
-  request_.marking = false;
+  request_.marking = request_.probing = false;
   finish_requests_before(id.number());
   // The next marker waits until the CQ is no longer being read.
   if (request_.expediting && !halting_) request_.source.stall(*this);

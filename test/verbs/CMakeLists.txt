@@ -13,7 +13,8 @@ dapple_add_test_program(dapple-verbs-test
   ucm_test.cpp LIBRARIES dapple-test-support)
 
 add_library(ucm-on-roce MODULE ucm_on_roce.c)
-set_target_properties(ucm-on-roce PROPERTIES C_VISIBILITY_PRESET default C_EXTENSIONS ON)
+set_target_properties(ucm-on-roce PROPERTIES C_VISIBILITY_PRESET default C_EXTENSIONS ON
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(ucm-on-roce PRIVATE ibverbs ${CMAKE_DL_LIBS})
 add_dependencies(dapple-verbs-test ucm-on-roce)
 target_compile_definitions(dapple-verbs-test PRIVATE DAPPLE_UCM_ON_ROCE="$<TARGET_FILE:ucm-on-roce>")
@@ -27,6 +28,7 @@ dapple_add_test(verbs.rows COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rows bin/dapple-c
 dapple_add_test(verbs.with-stock ON cma scm
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with-stock lib "^(dtest-wait|dtestx-imm|dapltest-threads)")
 
+dapple_add_test(datinfo.qualify COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/qualify $<TARGET_FILE:datinfo> ISOLATED)
 dapple_add_test(verbs.ucm COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/ucm $<TARGET_FILE:ucm-on-roce> ON ucm TIMEOUT 1800)
 dapple_add_test(verbs.iwarp COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/iwarp ON siw TIMEOUT 900)
 

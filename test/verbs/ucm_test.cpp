@@ -1,6 +1,7 @@
 // ucm between Dapple adapters. test/verbs/ucm has stock as the peer.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
@@ -99,7 +100,7 @@ TEST(UcmTimers, AProbeFindsThatThePeerHasDied) {
   ok(server.accept(listener.next_request()));
   server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   peer.kill();
-  server.expect(DAT_CONNECTION_EVENT_BROKEN);
+  server.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
 // ---- With a LID, and with messages lost ----
