@@ -181,7 +181,8 @@ void CompletionSource::resume_stalled() noexcept {
 void CompletionSource::arm(Queue& queue) noexcept {
   if (attendance_ == Attendance::polling) return;
   // Request completions are never solicited, yet must wake the sleeper.
-  const bool solicited_only = attendance_ == Attendance::sleeping_for_solicited && requesters_ == 0;
+  const bool solicited_only = attendance_ == Attendance::sleeping_for_solicited && requesters_ == 0 &&
+                              !port_.quirks.ignores_solicitation;
   const Attendance wanted = solicited_only ? Attendance::sleeping_for_solicited : Attendance::sleeping;
   if (queue.armed == wanted || queue.armed == Attendance::sleeping) return;
   const NoCancellation no_cancellation;

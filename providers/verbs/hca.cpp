@@ -89,7 +89,8 @@ constexpr std::array table{
                       .srq_uses_qp_domain = true,
                       .invalidation_flag = 1U << 2}},
     // sw/siw: SIW_MAX_INLINE; siw_modify_srq (limit only). Quirks: siw_db and push_recv_wqe in providers/siw;
-    // siw_reg_user_mr, siw_activate_tx_from_sq, siw_qp_sq_process, siw_qp_nextstate_from_rts and
+    // siw_reg_user_mr, siw_activate_tx_from_sq, siw_qp_sq_process, siw_rqe_complete,
+    // siw_qp_nextstate_from_rts and
     // siw_post_send.
     Family{.hca = {.name = "siw", .inline_limit = 80, .srq_limit = true},
            .quirks = {.posts_by_system_call = true,
@@ -97,6 +98,7 @@ constexpr std::array table{
                       .needs_a_segment = true,
                       .ignores_device_address = true,
                       .requests_pass_reads = true,
+                      .ignores_solicitation = true,
                       .flushes_at_once = true}},
     // Tries whatever the device advertises, with the calls that every driver has.
     Family{.hca = {.name = "generic",

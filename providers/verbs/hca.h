@@ -37,6 +37,7 @@ struct Quirks {
   bool needs_a_segment = false;          // Work with none is refused, or gets the segment of earlier work.
   bool ignores_device_address = false;   // So memory cannot be zero-based.
   bool requests_pass_reads = false;      // They finish out of order, and a fence on a read is an error.
+  bool ignores_solicitation = false;     // A CQ that is armed for solicited receives never wakes.
   bool flushes_at_once = false;          // Within the move to error. Later posts never finish.
   uint32_t most_segments = UINT32_MAX;
   uint64_t longest_window = UINT64_MAX;
