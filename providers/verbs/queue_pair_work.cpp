@@ -153,7 +153,8 @@ bool QueuePair::issue(const Work& work) noexcept {
 
 // Some drivers refuse work that others flush, and rvt_post_one_wr checks keys as it posts.
 void QueuePair::request_refused(const Work& work, int cause) noexcept {
-  if (cause == ENOTCONN || query_state() != IBV_QPS_RTS) {
+  const ibv_qp_state state = query_state();  // siw leaves it at reset.
+  if (cause == ENOTCONN || (state != IBV_QPS_RTS && state != IBV_QPS_RESET)) {
     stop_requests(std::nullopt);
     return notice_failure();
   }
@@ -284,7 +285,7 @@ void QueuePair::set_holding(bool holding) noexcept {
 
 void QueuePair::receive_refused(int cause) noexcept {
   const NoCancellation no_cancellation;
-  if (query_state() == IBV_QPS_ERR) return notice_failure();
+  if (query_state() > IBV_QPS_RTS) return notice_failure();
   owner_.explain(
       {while_connected, "", "queue pair %u: the driver refused a receive with error %d", number_, cause});
   owner_.ended(Ending::broken);
