@@ -83,10 +83,14 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE mem_type, DAT_REGION_DESCRI
                       DAT_PZ_HANDLE pz, DAT_MEM_PRIV_FLAGS privileges, DAT_LMR_HANDLE* lmr,
                       DAT_LMR_CONTEXT* lmr_context, DAT_RMR_CONTEXT* rmr_context, DAT_VLEN* registered_size,
                       DAT_VADDR* registered_address) {
-  return without_argument(
+  const DAT_RETURN code = without_argument(
       core.table->lmr_create_func(ia, mem_type, region, length, pz, privileges, DAT_VA_TYPE_VA, lmr,
                                   lmr_context, rmr_context, registered_size, registered_address),
       7);
+  // compat-dapl's dapltest expects this of an empty region, whatever its address.
+  const bool is_empty = mem_type != DAT_MEM_TYPE_LMR && length == 0;
+  return is_empty && (code == invalid_argument(3) || code == invalid_argument(4)) ? error(DAT_LENGTH_ERROR)
+                                                                                  : code;
 }
 
 // The list may be of any length, so it goes in pieces.

@@ -1,7 +1,5 @@
 #include "dapl/events/datagram_event.h"
 
-#include "base/network.h"
-
 namespace dapple {
 
 void mark_as_for_datagrams(Event& event) noexcept {
@@ -15,8 +13,7 @@ void unpack_datagram_event(const Event& stored, DAT_EVENT& event) noexcept {
   std::memcpy(&extension, stored.extension.data(), sizeof stored.extension[0]);
   extension.remote_ah.ah = reinterpret_cast<ibv_ah*>(stored.extension[1]);
   extension.remote_ah.qpn = outcome.queue_number;
-  const sockaddr_in address = socket_address(outcome.host);
-  std::memcpy(&extension.remote_ah.ia_addr, &address, sizeof address);
+  std::memcpy(&extension.remote_ah.ia_addr, &outcome.address_start, sizeof outcome.address_start);
   extension.context.as_64 = outcome.record;
   static_assert(sizeof extension <= sizeof event.event_extension_data);
   std::memcpy(event.event_extension_data, &extension, sizeof extension);

@@ -1,4 +1,5 @@
-dapple_tool(datinfo generate.cpp main.cpp survey.cpp text_report.cpp transfer.cpp)
+dapple_tool(datinfo generate.cpp main.cpp qualify.cpp qualify_cases.cpp qualify_trial.cpp
+  survey.cpp text_report.cpp transfer.cpp)
 
 # Error messages point to datinfo, so every build has it.
 find_package(nlohmann_json 3 QUIET)

@@ -12,6 +12,7 @@
 #include "providers/verbs/cma_wire.h"
 #include "providers/verbs/device.h"
 #include "providers/verbs/queue_pair.h"
+#include "providers/verbs/rdma_core.h"
 
 namespace dapple::verbs {
 namespace {
@@ -58,6 +59,7 @@ class CmaDevice final : public VerbsDevice, Handler {
         anchor_{std::move(anchor)},
         watch_{reactor(), anchor_.channel()->fd, EPOLLIN, [this](uint32_t) { take_events(); }} {
     describe_manager("CMA", anchor_.gid());
+    description().choice = "verbs, connected by librdmacm; the address is that of the port's interface";
     description().max_connect_data = cma::most_connect_data;
     description().max_accept_data = cma::most_accept_data;
     description().max_reject_data = cma::most_reject_data;
@@ -69,17 +71,23 @@ class CmaDevice final : public VerbsDevice, Handler {
   Owned<rdma_cm_id> new_id(Handler* handler) const { return anchor_.new_id(handler); }
   [[nodiscard]] bool bind(rdma_cm_id* id, uint16_t port) const noexcept { return anchor_.bind(id, port); }
 
-  // Keeps an identifier until the peer has answered its disconnect, which the kernel repeats only meanwhile.
-  void linger(Owned<rdma_cm_id> id) noexcept {
-    id->context = static_cast<Handler*>(this);
+  // Keeps an identifier, and what remains of its queue pair, until its next event.
+  void linger(Owned<rdma_cm_id> id, Remains remains = {}) noexcept {
+    Lingerer lingerer{std::move(remains), std::move(id)};
+    lingerer.id->context = static_cast<Handler*>(this);
     try {
-      lingering_[id.get()].swap(id);
+      lingering_.try_emplace(lingerer.id.get(), std::move(lingerer));
     } catch (const std::bad_alloc&) {
-      log(Level::warning, "no memory to wait for the answer to a disconnect");
+      log(Level::warning, "no memory to wait for a peer's answer");
     }
   }
 
  private:
+  struct Lingerer {
+    Remains remains;
+    Owned<rdma_cm_id> id;
+  };
+
   void handle(const Event& event) override { lingering_.erase(event.id); }
 
   void take_events() {
@@ -97,7 +105,7 @@ class CmaDevice final : public VerbsDevice, Handler {
   }
 
   cma::Anchor anchor_;
-  std::unordered_map<rdma_cm_id*, Owned<rdma_cm_id>> lingering_;
+  std::unordered_map<rdma_cm_id*, Lingerer> lingering_;
   Watch watch_;
 };
 
@@ -122,7 +130,7 @@ class CmaLink final : public QueuePair, Handler {
         rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &type, sizeof type) != 0) {
       log(Level::warning, "DAPL_CM_TOS is not applied: %s", errno_text(errno).c_str());
     }
-    if (!device_.bind(id_.get(), 0)) return give_up("rdma_bind_addr", Ending::unreachable);
+    if (!device_.bind(id_.get(), 0)) return give_up("calling rdma_bind_addr", Ending::unreachable);
     resolve_address();
   }
 
@@ -137,9 +145,10 @@ class CmaLink final : public QueuePair, Handler {
     const bool alive = get_ready(id.get(), &answer) && rdma_accept(id.get(), &answer) == 0;
     const int cause = errno;
     id_ = std::move(id);
+    id_->qp = nullptr;
     id_->context = static_cast<Handler*>(this);
     passive_ = true;
-    if (!alive) give_up("rdma_accept", Ending::closed, cause);
+    if (!alive) give_up("calling rdma_accept", Ending::closed, cause);
   }
 
   void peer_has_gone() noexcept { owner().ended(Ending::closed); }
@@ -150,14 +159,9 @@ class CmaLink final : public QueuePair, Handler {
 
  private:
   void handle(const Event& event) override {
-    try {
-      advance(event);
-    } catch (const Failure& failure) {
-      failure.log();
-      owner().ended(Ending::broken);
-    } catch (const std::bad_alloc&) {
-      owner().ended(Ending::broken);
-    }
+    awaits_answer_ = false;
+    id_->qp = nullptr;
+    if (!owner().attempt(while_connecting, [&] { advance(event); })) owner().ended(Ending::broken);
   }
 
   void advance(const Event& event) {
@@ -177,11 +181,12 @@ class CmaLink final : public QueuePair, Handler {
       case RDMA_CM_EVENT_ROUTE_RESOLVED: return send_connection_request();
       case RDMA_CM_EVENT_CONNECT_RESPONSE:
         if (!get_ready(id_.get(), nullptr) || rdma_establish(id_.get()) != 0) {
-          return give_up("rdma_establish", Ending::refused);
+          return give_up("calling rdma_establish", Ending::refused);
         }
         [[fallthrough]];
       case RDMA_CM_EVENT_ESTABLISHED:
         connected_ = true;
+        if (!has_external_queue_pairs()) shorten_rnr_pause();
         return owner().established(passive_ ? PrivateData{} : event.data(cma::most_accept_data));
       case RDMA_CM_EVENT_REJECTED: {
         if (passive_ || std::exchange(connected_, false)) return owner().ended(Ending::closed);
@@ -190,36 +195,39 @@ class CmaLink final : public QueuePair, Handler {
       }
       case RDMA_CM_EVENT_DISCONNECTED: peer_disconnected_ = true; return owner().ended(Ending::closed);
       case RDMA_CM_EVENT_UNREACHABLE:
-      case RDMA_CM_EVENT_CONNECT_ERROR: return give_up("connecting", Ending::unreachable, -event.status);
+      case RDMA_CM_EVENT_CONNECT_ERROR:
+        return give_up("awaiting the connection manager's answer", Ending::unreachable, -event.status);
       case RDMA_CM_EVENT_DEVICE_REMOVAL: connected_ = false; return owner().ended(Ending::broken);
       default: return;
     }
   }
 
   void give_up(const char* step, Ending ending, int cause = errno) noexcept {
-    errno = cause;
-    log(Level::warning, "queue pair %u: %s: %m", number(), step);
+    owner().explain(Cause::of_error(
+        step, "check the address, and that both hosts' RDMA interfaces are up and on one network", cause));
     owner().ended(ending);
   }
 
   void resolve_address() noexcept {
     if (rdma_resolve_addr(id_.get(), nullptr, reinterpret_cast<sockaddr*>(&remote_),
                           port().tuning.address_resolution.timeout_ms) != 0) {
-      give_up("rdma_resolve_addr", Ending::unreachable);
+      give_up("calling rdma_resolve_addr", Ending::unreachable);
     }
   }
 
   void resolve_route() noexcept {
     if (rdma_resolve_route(id_.get(), port().tuning.route_resolution.timeout_ms) != 0) {
-      give_up("rdma_resolve_route", Ending::unreachable);
+      give_up("calling rdma_resolve_route", Ending::unreachable);
     }
   }
 
   void send_connection_request() {
     rdma_conn_param offer = parameters(std::span{connect_data_}.first(connect_data_size_));
-    if (!enter(id_.get(), IBV_QPS_INIT, nullptr) || rdma_connect(id_.get(), &offer) != 0) {
-      give_up("rdma_connect", Ending::unreachable);
-    }
+    awaits_answer_ = enter(id_.get(), IBV_QPS_INIT, nullptr) && rdma_connect(id_.get(), &offer) == 0;
+    if (awaits_answer_) return;
+    // siw_connect makes its TCP connection within the call.
+    errno == ECONNREFUSED ? owner().ended(Ending::no_listener)
+                          : give_up("calling rdma_connect", Ending::unreachable);
   }
 
   [[nodiscard]] rdma_conn_param parameters(PrivateData data) const noexcept {
@@ -241,6 +249,10 @@ class CmaLink final : public QueuePair, Handler {
   }
 
   bool enter(rdma_cm_id* id, ibv_qp_state state, const rdma_conn_param* answer) {
+    if (!has_external_queue_pairs()) {
+      lend_to(id);
+      return true;
+    }
     ibv_qp_attr attributes{};
     attributes.qp_state = state;
     int mask = 0;
@@ -259,16 +271,53 @@ class CmaLink final : public QueuePair, Handler {
     return true;
   }
 
+  // An old librdmacm moves the queue pair itself, and has it only until the handshake's next step.
+  void lend_to(rdma_cm_id* id) {
+    ibv_qp_attr attributes{};
+    attributes.qp_state = IBV_QPS_INIT;
+    attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    modify(attributes, IBV_QP_STATE | IBV_QP_ACCESS_FLAGS);  // On iWARP it never sets these.
+    id->qp = verbs_object();
+  }
+
+  void shorten_rnr_pause() noexcept {
+    ibv_qp_attr attributes{};
+    attributes.min_rnr_timer = port().tuning.rnr_timer;
+    if (!port().is_iwarp()) ibv_modify_qp(verbs_object(), &attributes, IBV_QP_MIN_RNR_TIMER);
+  }
+
   void peer_has_sent() noexcept override {
     if (id_ && !connected_) rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
   }
 
-  // Destroying an identifier refuses or abandons a handshake, and answers a disconnect.
-  void hang_up() noexcept override {
+  // On iWARP the move to error resets the TCP stream, and loses what completed sends had left in it
+  // (irdma_modify_qp, c4iw_modify_qp). A disconnect closes it in order, and meanwhile the queue pair drains.
+  void close_stream() noexcept override {
+    if (!port().is_iwarp()) return;
+    disconnect();
+    if (!id_ && connected_ && !port().quirks.flushes_at_once)
+      await_device([&] { return query_state() != IBV_QPS_SQD; }, longest_close);
+  }
+
+  // The kernel repeats a disconnect only while its identifier lasts.
+  void disconnect() noexcept {
     if (id_ && connected_ && !peer_disconnected_ && rdma_disconnect(id_.get()) == 0)
       device_.linger(std::move(id_));
+  }
+
+  // Destroying an identifier refuses or abandons a handshake, and answers a disconnect. But on iWARP that
+  // waits until a connect has been answered (destroy_cm_id in core/iwcm.c), as does destroying the queue
+  // pair.
+  void hang_up() noexcept override {
+    if (id_) id_->qp = nullptr;
+    if (awaits_answer_ && port().is_iwarp()) {
+      if (Remains remains = take_remains(); remains.qp) device_.linger(std::move(id_), std::move(remains));
+    }
+    disconnect();
     id_.reset();
   }
+
+  static constexpr std::chrono::milliseconds longest_close{200};
 
   CmaDevice& device_;
   Owned<rdma_cm_id> id_;
@@ -277,6 +326,7 @@ class CmaLink final : public QueuePair, Handler {
   uint8_t connect_data_size_ = 0;
   unsigned retries_ = 0;
   bool passive_ = false;
+  bool awaits_answer_ = false;
   bool connected_ = false;
   bool peer_disconnected_ = false;
 };

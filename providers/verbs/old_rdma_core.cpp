@@ -64,4 +64,11 @@ ibv_mr* reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova, un
 
 ibv_qp_ex* qp_to_qp_ex(ibv_qp* /*qp*/) { return nullptr; }
 
+int establish(rdma_cm_id* /*id*/) {
+  errno = ENOSYS;
+  return -1;
+}
+
+int init_qp_attr(rdma_cm_id* id, ibv_qp_attr* /*attributes*/, int* /*mask*/) { return establish(id); }
+
 }  // namespace dapple::verbs::old_rdma_core

@@ -69,11 +69,11 @@
   F(rdma_destroy_event_channel, 1, nullptr)                     \
   F(rdma_destroy_id, 1, nullptr)                                \
   F(rdma_disconnect, 1, nullptr)                                \
-  F(rdma_establish, 1, nullptr)                                 \
+  F(rdma_establish, 1, old_rdma_core::establish)                \
   F(rdma_event_str, 1, nullptr)                                 \
   F(rdma_get_cm_event, 2, nullptr)                              \
   F(rdma_get_src_port, 1, nullptr)                              \
-  F(rdma_init_qp_attr, 3, nullptr)                              \
+  F(rdma_init_qp_attr, 3, old_rdma_core::init_qp_attr)          \
   F(rdma_listen, 2, nullptr)                                    \
   F(rdma_notify, 2, nullptr)                                    \
   F(rdma_reject, 3, nullptr)                                    \
@@ -111,7 +111,7 @@ constinit struct {
 // Never unloaded.
 class Library {
  public:
-  Library(const char* name, const char* if_too_old) : name_{name}, if_too_old_{if_too_old} {
+  explicit Library(const char* name) : name_{name} {
     errno = 0;
     handle_ = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (handle_ != nullptr) return;
@@ -127,13 +127,13 @@ class Library {
     void* found = dlsym(RTLD_DEFAULT, function);
     if (found == nullptr) found = dlsym(handle_, function);
     if (found != nullptr) return reinterpret_cast<Function>(found);
-    if (stand_in == nullptr) throw_unusable(std::string{name_} + " has no " + function, if_too_old_);
+    if (stand_in == nullptr)
+      throw_unusable(std::string{name_} + " has no " + function, "install a newer rdma-core");
     return stand_in;
   }
 
  private:
   const char* name_;
-  const char* if_too_old_;
   void* handle_ = nullptr;
 };
 
@@ -143,20 +143,21 @@ class Library {
 
 void load_libibverbs() {
   if (loaded.has_libibverbs) return;
-  const Library library{"libibverbs.so.1", "install a newer rdma-core"};
+  const Library library{"libibverbs.so.1"};
   LIBIBVERBS_FUNCTIONS(FIND)
   loaded.has_libibverbs = true;
 }
 
 void load_librdmacm() {
   if (loaded.has_librdmacm) return;
-  const Library library{"librdmacm.so.1",
-                        "install rdma-core 23 or later, or use a line that names libdaploscm.so.2"};
+  const Library library{"librdmacm.so.1"};
   LIBRDMACM_FUNCTIONS(FIND)
   loaded.has_librdmacm = true;
 }
 
 bool has_extended_posts() noexcept { return loaded.ibv_qp_to_qp_ex != old_rdma_core::qp_to_qp_ex; }
+
+bool has_external_queue_pairs() noexcept { return loaded.rdma_establish != old_rdma_core::establish; }
 
 #define PARAMETER(depth, index, name) Signature<decltype(::name)>::Parameter<index> argument##index
 #define FORWARD(name, count, stand_in)                                                         \

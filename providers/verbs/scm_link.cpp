@@ -1,4 +1,4 @@
-// scm's reliable connections.
+// The reliable connections of scm and ucm.
 #include <algorithm>
 
 #include "base/log.h"
@@ -22,7 +22,7 @@ class ScmLink final : public QueuePair, Session::Party {
 
   void connect(const Remote& remote, PrivateData data) {
     session_ = device_.call(*this, remote, introduction(data));
-    local_port_ = ntohs(session_->local_address().sin_port);
+    local_port_ = session_->local_port();
   }
 
   void accept(std::unique_ptr<Session> session, const Message& connection_request,
@@ -30,7 +30,7 @@ class ScmLink final : public QueuePair, Session::Party {
     session_ = std::move(session);
     session_->hand_to(*this);
     if (!session_->is_open()) return owner().ended(Ending::closed);
-    local_port_ = ntohs(session_->local_address().sin_port);
+    local_port_ = session_->local_port();
     if (get_ready(connection_request)) device_.reply(*session_, introduction(reply), connection_request);
   }
 
@@ -64,17 +64,16 @@ class ScmLink final : public QueuePair, Session::Party {
         number(), peer.queue_number, attributes.ah_attr.grh.sgid_index, bytes_of(attributes.path_mtu),
         attributes.ah_attr.sl, attributes.timeout, attributes.max_rd_atomic);
 
-    const DAT_RETURN result = guarded([&] {
+    const bool ready = owner().attempt("making the path to the peer", [&] {
       attributes.qp_state = IBV_QPS_RTR;
       modify(attributes, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                              IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
       attributes.qp_state = IBV_QPS_RTS;
       modify(attributes, IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                              IBV_QP_MAX_QP_RD_ATOMIC);
-      return DAT_RETURN{DAT_SUCCESS};
     });
-    if (result != DAT_SUCCESS) owner().ended(Ending::unreachable);
-    return result == DAT_SUCCESS;
+    if (!ready) owner().ended(Ending::unreachable);
+    return ready;
   }
 
   void on_message(const Message& answer) override {
@@ -87,6 +86,8 @@ class ScmLink final : public QueuePair, Session::Party {
   }
 
   void on_ready() noexcept override { owner().established({}); }
+  void on_trouble(const Cause& cause) noexcept override { owner().explain(cause); }
+  void on_doubt() noexcept override { probe(); }
   void on_loss(Ending ending) noexcept override { owner().ended(ending); }
 
   void hang_up() noexcept override {

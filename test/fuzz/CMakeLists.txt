@@ -5,6 +5,8 @@ set(net_protocol greeting.cpp outbox.cpp pieces.cpp probe.cpp receives.cpp reque
 list(TRANSFORM net_protocol PREPEND ${PROJECT_SOURCE_DIR}/providers/net/)
 dapple_add_fuzzer(net net.cpp ${net_protocol} LIBRARIES dapple-base)
 dapple_add_fuzzer(scm-handshake scm_handshake.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/scm_wire.cpp)
+dapple_add_fuzzer(ucm-message ucm_message.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/scm_wire.cpp
+  ${PROJECT_SOURCE_DIR}/providers/verbs/ucm_wire.cpp)
 dapple_add_fuzzer(cma-rejection cma_rejection.cpp ${PROJECT_SOURCE_DIR}/providers/verbs/cma_wire.cpp LIBRARIES dapple-base)
 dapple_add_fuzzer(shm-message shm_message.cpp ${PROJECT_SOURCE_DIR}/providers/shm/handshake.cpp LIBRARIES dapple-base)
 dapple_add_fuzzer(shm-state shm_state.cpp LIBRARIES dapple-scripted-peer)

@@ -16,3 +16,10 @@ dapple_add_test(site.linux-3.10 ${brief} ON net COMMAND as-on linux-3.10 ${suite
 foreach(host docker gvisor)
   dapple_add_test(site.${host} ${brief} ON shm-direct COMMAND as-on ${host} ${suite} ${moving_data})
 endforeach()
+
+if(TARGET dapple-verbs)
+  add_library(site-old-rdma-core MODULE old_rdma_core.c)
+  set_target_properties(site-old-rdma-core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  dapple_add_test(site.old-rdma-core ON verbs ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:site-old-rdma-core> DAPL_IB_PKEY=0xffff
+    COMMAND sh -c "bin/datinfo --check rxe-cma && bin/datinfo --check rxe-scm")
+endif()

@@ -1,15 +1,18 @@
 /* The client whose instructions test/verbs/cost counts. It runs on any libdat2.
  *
- *   cost-client ADAPTER MESSAGES
+ *   cost-client ADAPTER
+ *
+ * It dumps three counts, each of 200 messages: a connection's first, later ones, and another thread's first.
  */
 #include <dat2/udat.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <valgrind/callgrind.h>
 
-enum { qualifier = 4711, warm_up = 2000 };
+enum { qualifier = 4711, counted = 200, warm_up = 1500 };
 
 static DAT_EP_HANDLE sender, receiver;
 static DAT_EVD_HANDLE sent, received;
@@ -54,6 +57,14 @@ static void exchange(long messages) {
   }
 }
 
+static void* count(void* unused) {
+  CALLGRIND_START_INSTRUMENTATION;
+  exchange(counted);
+  CALLGRIND_DUMP_STATS;
+  CALLGRIND_STOP_INSTRUMENTATION;
+  return unused;
+}
+
 int main(int argc, char** argv) {
   DAT_IA_HANDLE ia;
   DAT_EVD_HANDLE async = DAT_HANDLE_NULL, requests, connections;
@@ -63,8 +74,9 @@ int main(int argc, char** argv) {
   DAT_LMR_HANDLE lmr;
   DAT_REGION_DESCRIPTION region;
   DAT_EVENT request;
+  pthread_t second;
 
-  must(argc == 3, "reading the arguments");
+  must(argc == 2, "reading the arguments");
   MUST(dat_ia_open(argv[1], 8, &async, &ia));
   MUST(dat_ia_query(ia, &async, DAT_IA_FIELD_ALL, &attributes, 0, NULL));
   MUST(dat_pz_create(ia, &pz));
@@ -91,11 +103,10 @@ int main(int argc, char** argv) {
   await(connections, DAT_CONNECTION_EVENT_ESTABLISHED);
   await(connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 
-  exchange(warm_up);
-  empty_polls = 0;
-  CALLGRIND_START_INSTRUMENTATION;
-  exchange(strtol(argv[2], NULL, 10));
-  CALLGRIND_STOP_INSTRUMENTATION;
+  count(NULL);
+  exchange(warm_up - counted);
+  count(NULL);
+  must(pthread_create(&second, NULL, count, NULL) == 0 && pthread_join(second, NULL) == 0, "a second thread");
   printf("%ld\n", empty_polls);
   return 0;
 }

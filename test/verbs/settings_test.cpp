@@ -109,14 +109,26 @@ TEST(Settings, FiniteRetriesEndASendThatFindsNoReceive) {
 
 TEST(Settings, WrongValuesAreNamed) {
   for (const auto& [name, value] : {std::pair{"DAPPLE_HCA", "mlx9"},
-                                    {"DAPL_IB_MTU", "1500"},
                                     {"DAPL_IB_SL", "16"},
-                                    {"DAPL_ACK_RETRY", "many"},
                                     {"DAPPLE_GID_INDEX", "77"},
                                     {"DAPL_IB_PKEY", "0x8123"},
                                     {"DAPL_SCM_NETDEV", "absent0"}}) {
     const Setting wrong{name, value};
     EXPECT_TRUE(mentions(failure_of(scm), name));
+  }
+}
+
+TEST(Settings, TuningThatStockRunsWithIsClampedAndLogged) {
+  const std::array<Setting, 5> settings{{{"DAPL_ACK_RETRY", "10"},
+                                         {"DAPL_ACK_TIMER", "20s"},
+                                         {"DAPL_RNR_RETRY", "-1"},
+                                         {"DAPL_MAX_INLINE", "many"},
+                                         {"DAPL_IB_MTU", "1500"}}};
+  const std::string log = log_of([] { Loop{scm}.deliver(); });
+  for (const char* line : {"DAPL_ACK_RETRY=10 is taken as 7", "DAPL_ACK_TIMER=20s is taken as 20",
+                           "DAPL_RNR_RETRY=-1 is ignored", "DAPL_MAX_INLINE=many is ignored",
+                           "DAPL_IB_MTU=1500 is taken as 1024"}) {
+    EXPECT_TRUE(mentions(log, line));
   }
 }
 
