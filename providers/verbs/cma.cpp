@@ -160,7 +160,7 @@ class CmaLink final : public QueuePair, Handler {
  private:
   void handle(const Event& event) override {
     awaits_answer_ = false;
-    id_->qp = nullptr;
+    event.id->qp = nullptr;
     if (!owner().attempt(while_connecting, [&] { advance(event); })) owner().ended(Ending::broken);
   }
 
@@ -250,7 +250,7 @@ class CmaLink final : public QueuePair, Handler {
 
   bool enter(rdma_cm_id* id, ibv_qp_state state, const rdma_conn_param* answer) {
     if (!has_external_queue_pairs()) {
-      lend_to(id);
+      if (state == IBV_QPS_INIT) lend_to(id);
       return true;
     }
     ibv_qp_attr attributes{};

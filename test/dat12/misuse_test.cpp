@@ -44,6 +44,15 @@ TEST_F(Misuse, BadCountsAndNullListsQueueNothing) {
   client.expect_completion(client.requests, 1, 100);
 }
 
+TEST_F(Misuse, AnEmptyRegionIsALengthError) {
+  for (void* start : {static_cast<void*>(&segment), static_cast<void*>(nullptr)}) {
+    DAT_LMR_HANDLE lmr = DAT_HANDLE_NULL;
+    EXPECT_EQ(dat_lmr_create(client.ia, DAT_MEM_TYPE_VIRTUAL, {.for_va = start}, 0, client.pz,
+                             DAT_MEM_PRIV_ALL_FLAG, &lmr, nullptr, nullptr, nullptr, nullptr),
+              error(DAT_LENGTH_ERROR));
+  }
+}
+
 TEST_F(Misuse, SyncDoesNotReadAListOfImpossibleLength) {
   for (const auto sync : {dat_lmr_sync_rdma_read, dat_lmr_sync_rdma_write}) {
     EXPECT_EQ(sync(client.ia, &segment, ~DAT_VLEN{0}), error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3));
