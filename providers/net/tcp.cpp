@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 
 #include "base/network.h"
+#include "base/valgrind.h"
 
 namespace dapple::net::tcp {
 namespace {
@@ -108,6 +110,11 @@ long receive(int socket, std::span<const iovec> into) noexcept {
 }
 
 long discard(int socket, size_t length) noexcept {
+  if (valgrind::is_running) {  // It does not know that nothing is written.
+    static std::array<std::byte, 1 << 16> sink;
+    return outcome(syscall(SYS_recvfrom, socket, sink.data(), std::min(length, sink.size()), MSG_TRUNC,
+                           nullptr, nullptr));
+  }
   return outcome(syscall(SYS_recvfrom, socket, nullptr, length, MSG_TRUNC, nullptr, nullptr));
 }
 
