@@ -20,7 +20,7 @@ endif()
 
 # These build less than "all": what is installed, and what the tests with that label need.
 add_custom_target(product)
-add_dependencies(product dat2 dat dapple-net datinfo datperf dtest dapltest)
+add_dependencies(product dat2 dat dapple-net datinfo datperf datstat dtest dapltest)
 foreach(target dapple-verbs dapple-fabric)
   if(TARGET ${target})
     add_dependencies(product ${target})

@@ -1,4 +1,4 @@
-# The command-line tools. They use the public API alone.
+# The command-line tools. They use the public API alone, but for datstat, which reads the core's records.
 add_subdirectory(common)
 
 # dapple_tool(NAME SOURCE...) builds and installs one tool on the shared plumbing.
@@ -10,6 +10,6 @@ function(dapple_tool name)
   install(TARGETS ${name} RUNTIME COMPONENT tools)
 endfunction()
 
-foreach(tool datinfo datperf dtest dapltest)
+foreach(tool datinfo datperf datstat dtest dapltest)
   add_subdirectory(${tool})
 endforeach()

@@ -28,6 +28,8 @@ class OpenAdapter final : public Ia {
   void use_async_evd(DAT_EVD_HANDLE evd) noexcept { async_events_.send_to(evd); }
   void make_async_evd(uint32_t length);
 
+  Record& record() noexcept { return record_; }
+
   [[nodiscard]] bool has_consumer_objects();
   // Destroys every object and kills the adapter's own handle.
   void empty() noexcept;
@@ -35,7 +37,9 @@ class OpenAdapter final : public Ia {
  private:
   void device_failed(bool fatal) noexcept override;
   void shared_queue_low() noexcept override;
+  bool sample(record::Stamp now) noexcept;
 
+  Record record_{reactor(), [this](record::Stamp now) { return sample(now); }};
   AsyncEvents async_events_{reactor()};
   std::vector<std::pair<std::string, std::string>> attribute_text_;
   Use<Evd> own_async_evd_;
@@ -47,6 +51,7 @@ OpenAdapter::OpenAdapter(const TransportModule& transport, AdapterSpec spec) : I
   open(transport);
   attribute_text_ = provider_attributes(info());
   for (const auto& [name, value] : attribute_text_) named_attributes.push_back({name.c_str(), value.c_str()});
+  record_.open(this->spec().name, info().name, address_text(info().address).data(), info().pins_memory);
   reactor().start();
   log(Level::info, "%s: opened on %s (%s)%s%s", this->spec().name.c_str(), info().name.c_str(),
       address_text(info().address).data(), *info().choice != '\0' ? ": " : "", info().choice);
@@ -114,6 +119,15 @@ void OpenAdapter::shared_queue_low() noexcept {
   for_each<Srq>([](Srq& srq) { srq.take_over_watching(); });
 }
 
+bool OpenAdapter::sample(record::Stamp now) noexcept {
+  bool changed = false;
+  for_each<Ep>([&](Ep& ep) { changed |= ep.sample(now); });
+  for_each<Evd>([&](Evd& evd) { changed |= evd.sample(); });
+  for_each<Cno>([&](Cno& cno) { changed |= cno.sample(); });
+  for_each<Srq>([&](Srq& srq) { changed |= srq.sample(); });
+  return changed;
+}
+
 // The name of the device behind an async EVD that a client offers to share, or nothing.
 std::string device_of_async_evd(DAT_EVD_HANDLE handle) {
   std::string name;
@@ -125,6 +139,8 @@ std::string device_of_async_evd(DAT_EVD_HANDLE handle) {
 }
 
 }  // namespace
+
+Record& record_of(Ia& ia) noexcept { return static_cast<OpenAdapter&>(ia).record(); }
 
 DAT_RETURN open_adapter(const TransportModule& transport, const AdapterSpec& spec, DAT_COUNT async_evd_length,
                         DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* handle) {

@@ -1,5 +1,6 @@
 #include "dapl/connections/cr.h"
 
+#include "dapl/objects/address_text.h"
 #include "dapl/objects/api.h"
 #include "dapl/objects/control.h"
 
@@ -17,6 +18,11 @@ void Cr::take(std::unique_ptr<ConnectionRequest> connection_request, Ep* ep, boo
   connection_request_ = std::move(connection_request);
   remote_ = connection_request_->remote();
   data_.assign(connection_request_->private_data());
+  entry_->since = Record::now();
+  entry_->qualifier = qualifier_;
+  entry_->remote_qualifier = remote_.qualifier;
+  set_text(entry_->remote_address, address_text(remote_.address).data());
+  record_of(ia()).stir();
   ep_ = ep;
   made_by_provider_ = made_by_provider;
   if (ep == nullptr) return;

@@ -37,6 +37,7 @@ class Cr final : public Object {
   PrivateBuffer data_;
   Ep* ep_ = nullptr;
   bool made_by_provider_ = false;
+  Recorded<record::ConnectionRequest> entry_{record_of(ia()), handle()};
 };
 
 }  // namespace dapple

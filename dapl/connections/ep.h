@@ -1,5 +1,6 @@
 // An endpoint. ep.cpp makes and configures it, ep_connection.cpp is its state machine, and ep_post.cpp its
-// data path. Calls are under the adapter's mutex unless they say otherwise.
+// data path; ep_record.cpp shows it to datstat. Calls are under the adapter's mutex unless they say
+// otherwise.
 #pragma once
 
 #include <array>
@@ -56,6 +57,8 @@ class Ep final : public QueueOwner {
   uint32_t outstanding(Side side) noexcept;
   [[nodiscard]] DAT_EP_PARAM describe() noexcept;
   [[nodiscard]] const DAT_COMM& comm() const noexcept { return comm_; }
+  // Brings its entry in the record up to date, and returns whether that has changed.
+  bool sample(record::Stamp now) noexcept;
 
   // ---- Connections ----
 
@@ -112,6 +115,11 @@ class Ep final : public QueueOwner {
   [[nodiscard]] Connection connection() const noexcept;
   void conclude(std::optional<Ending> ending, DAT_EVENT_NUMBER event) noexcept;
 
+  void record_state() noexcept;
+  void record_facts() noexcept;
+  void record_new_link() noexcept;
+  void record_failure(const char* event) noexcept;
+
   alignas(cache_line) Queue requests_;
   alignas(cache_line) Queue receives_;
   alignas(cache_line) std::atomic<DAT_EP_STATE> state_{DAT_EP_STATE_UNCONNECTED};
@@ -143,6 +151,7 @@ class Ep final : public QueueOwner {
   ProgressRequest receive_progress_;
   Timer timer_;
   Task ending_task_;
+  Recorded<record::Endpoint> entry_{record_of(ia()), handle()};
 };
 
 // The data path's way to an endpoint: one of its queues, under that queue's lock.

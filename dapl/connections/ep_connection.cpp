@@ -39,6 +39,7 @@ void Ep::set_state(DAT_EP_STATE state) noexcept {
   requests_.set_mode(takes_requests ? otherwise : Mode::refusing);
   if (datagrams_ && state == DAT_EP_STATE_CONNECTED) requests_.set_mode(Mode::datagrams_only);
   receives_.set_mode(pz_ && !srq_ ? otherwise : Mode::refusing);
+  record_state();
 }
 
 void Ep::set_idle_state(DAT_EP_STATE state, const Remote& remote, DAT_CONN_QUAL local_qualifier) noexcept {
@@ -83,6 +84,7 @@ void Ep::start_link(MakeLink make) {
   cause_ = {};
   explained_.store(false);
   link_number_ = ia().number_link();
+  record_new_link();
   try {
     link_ = make(LinkSpec{.owner = *this,
                           .zone = *pz_->zone(),
@@ -110,8 +112,8 @@ void Ep::dial() {
   start_link(
       [&](const LinkSpec& spec) { return ia().device().connect(spec, remote_, attempt_->data.view()); });
   active_ = true;
-  set_state(DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
   local_qualifier_ = link_->local_port();
+  set_state(DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
   if (attempt_->deadline != Clock::time_point::max()) timer_.start(attempt_->deadline - Clock::now());
 }
 
@@ -162,9 +164,9 @@ void Ep::accept(ConnectionRequest& connection_request, const Remote& remote, DAT
   const EvdLocks locks = lock_evds();
   start_link([&](const LinkSpec& spec) { return connection_request.accept(spec, reply); });
   active_ = false;
-  set_state(DAT_EP_STATE_COMPLETION_PENDING);
   remote_ = remote;
   local_qualifier_ = local_qualifier;
+  set_state(DAT_EP_STATE_COMPLETION_PENDING);
 }
 
 void Ep::post_event(DAT_EVENT_NUMBER number, bool with_data) noexcept {
@@ -281,6 +283,7 @@ void Ep::conclude(std::optional<Ending> ending, DAT_EVENT_NUMBER event) noexcept
   } else {
     if (!cause_) cause_ = usual_cause(ending.value_or(Ending::broken), state());
     log_failure(named, name_of(event), cause_);
+    record_failure(name_of(event));
   }
 
   set_state(DAT_EP_STATE_DISCONNECTED);

@@ -33,6 +33,7 @@ ServicePoint::ServicePoint(Ia& ia, DAT_HANDLE_TYPE type, Evd& evd, std::optional
   }
   ia.service_points.emplace(qualifier_, this);
   ia.counters().count(DCNT_IA_CM_LISTEN);
+  entry_->qualifier = qualifier_;
 }
 
 ServicePoint::~ServicePoint() { ia().service_points.erase(qualifier_); }

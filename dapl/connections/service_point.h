@@ -39,6 +39,7 @@ class ServicePoint : public Object, private ListenerOwner {
 
   DAT_CONN_QUAL qualifier_ = 0;
   std::unique_ptr<Listener> listener_;
+  Recorded<record::Listener> entry_{record_of(ia()), handle()};
 };
 
 }  // namespace dapple

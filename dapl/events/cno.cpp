@@ -37,9 +37,11 @@ class Cno::Unlocked {
 };
 
 Cno::Cno(Ia& ia, DAT_OS_WAIT_PROXY_AGENT agent)
-    : Object{ia, type}, agent_{ia.agents().prepare(agent, handle())} {}
+    : Object{ia, type}, agent_{ia.agents().prepare(agent, handle())} {
+  sample();
+}
 
-Cno::Cno(Ia& ia, Fd descriptor) : Object{ia, type}, descriptor_{std::move(descriptor)} {}
+Cno::Cno(Ia& ia, Fd descriptor) : Object{ia, type}, descriptor_{std::move(descriptor)} { sample(); }
 
 void Cno::wake(int threads) noexcept {
   if (sleepers_ == 0) return;

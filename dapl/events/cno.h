@@ -12,6 +12,7 @@
 #include "dapl/events/spin_policy.h"
 #include "dapl/objects/agent_thread.h"
 #include "dapl/objects/object.h"
+#include "dapl/objects/record.h"
 
 namespace dapple {
 
@@ -53,6 +54,9 @@ class Cno final : public Object {
   // Kills the handle, and returns once every waiter has left with no EVD.
   void close() noexcept;
   [[nodiscard]] DAT_CNO_PARAM describe() const noexcept;
+  // Under the adapter's mutex. Brings its entry in the record up to date, and returns whether that has
+  // changed.
+  bool sample() noexcept { return dapple::sample(entry_->waiters, waiters_); }
 
   // ---- Under the lock ----
 
@@ -84,6 +88,7 @@ class Cno final : public Object {
   std::atomic<uint32_t> wakeups_{0};
   AgentThread::Ticket agent_;
   Fd descriptor_;  // Readable while triggered.
+  Recorded<record::Cno> entry_{record_of(ia()), handle()};
 };
 
 }  // namespace dapple

@@ -49,6 +49,18 @@ void Evd::close() noexcept {
 void Evd::set_capacity(uint32_t capacity) noexcept {
   capacity_ = capacity;
   ring_.backlog_limit = capacity + slack;
+  (void)sample();
+}
+
+bool Evd::sample() noexcept {
+  record::Evd& entry = *entry_;
+  entry.flags = flags_;
+  entry.capacity = capacity_;
+  entry.watched = cno_ || progress_requests_ != 0 ? 1 : 0;
+  const bool polled = dapple::sample(entry.calls, counters_);
+  const bool filled = dapple::sample(entry.events, ring_.size());
+  const bool was_polled = std::exchange(entry.polled, polled ? 1 : 0) != 0;
+  return dapple::sample(entry.waiter, waiter_) || polled || was_polled || filled;
 }
 
 // ---- Adding events ----

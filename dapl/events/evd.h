@@ -8,6 +8,7 @@
 #include "dapl/events/cno.h"
 #include "dapl/events/spin_policy.h"
 #include "dapl/objects/counters.h"
+#include "dapl/objects/record.h"
 #include "dapl/transport/event.h"
 #include "dapl/transport/transport.h"
 
@@ -66,6 +67,8 @@ class Evd final : public CnoMember {
   // Kills the handle, and returns once any waiter has left with DAT_ABORT.
   void close() noexcept;
   [[nodiscard]] DAT_EVD_PARAM describe() const noexcept;
+  // Brings its entry in the record up to date, and returns whether that has changed.
+  bool sample() noexcept;
 
  private:
   class Waiter;
@@ -102,6 +105,7 @@ class Evd final : public CnoMember {
   SpinPolicy spin_policy_;
   std::atomic<uint32_t> own_futex_{0};
   Fd wakeup_;  // Only beside a source that has a descriptor.
+  Recorded<record::Evd> entry_{record_of(ia()), handle()};
 };
 
 // Holds a request for progress on one EVD, or on none.

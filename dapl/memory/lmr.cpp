@@ -19,6 +19,8 @@ Lmr::Lmr(Ia& ia, Pz& pz, const Extent& extent, DAT_MEM_TYPE memory_type, DAT_REG
     std::memcpy(cookie_, description.for_shared_memory.shared_memory_id, sizeof cookie_);
     description_.for_shared_memory.shared_memory_id = &cookie_;
   }
+  entry_->length = extent.length;
+  entry_->rights = extent.rights;
   grant_.extent = extent;
   grant_.extent.rights |= local_read;
   grant_.zone = pz.number();

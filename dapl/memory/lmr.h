@@ -2,6 +2,7 @@
 
 #include "dapl/memory/pz.h"
 #include "dapl/objects/object.h"
+#include "dapl/objects/record.h"
 #include "dapl/transport/transport.h"
 
 namespace dapple {
@@ -30,6 +31,7 @@ class Lmr final : public Object {
   DAT_REGION_DESCRIPTION description_;
   char cookie_[DAT_LMR_COOKIE_SIZE] = {};
   Grant grant_;
+  Recorded<record::Region> entry_{record_of(ia()), handle()};
 };
 
 }  // namespace dapple

@@ -276,4 +276,42 @@ void Queue::discard() noexcept {
   }
 }
 
+// ---- The record ----
+
+bool Queue::sample(record::Queue& entry) const noexcept {
+  static_assert(sizeof entry.traffic.value == sizeof counters_);
+  entry.evd = reinterpret_cast<uintptr_t>(evd_->handle());
+  entry.depth = depth_;
+  const bool finished = dapple::sample(entry.finished, finished_);
+  const bool posted = dapple::sample(entry.posted, posted_);
+  return dapple::sample(entry.traffic, counters_) || finished || posted;
+}
+
+bool Queue::sample_detours(record::Endpoint& entry) const noexcept {
+  static_assert(sizeof entry.detours.value == sizeof detours_);
+  return dapple::sample(entry.detours, detours_);
+}
+
+// What is read while the queue moves may be wrong, but it is shown only if the queue has not moved since.
+void Queue::sample_oldest(const record::Queue& entry, record::Oldest& oldest,
+                          record::Stamp now) const noexcept {
+  const Sequence first = entry.finished.value;
+  const uint32_t count = std::min(entry.posted.value - first, depth_);
+  if (count == 0) return void(oldest = {});
+  Sequence origin = 0;
+  copy_unlocked(&origin, &origin_, sizeof origin);
+  const auto read = [&](Sequence sequence) {
+    Work work{};
+    copy_unlocked(&work, storage_ + size_t{(sequence - origin) & mask_} * stride_, sizeof work);
+    return work;
+  };
+  if (oldest.since == 0 || oldest.sequence != first) {
+    const Work work = read(first);
+    oldest = {.since = now, .sequence = first, .length = work.length, .op = work.op, .awaited = 0};
+  }
+  // Clients that suppress completions still ask for one now and then, so the search is short.
+  for (uint32_t index = 0; index < count && oldest.awaited == 0; ++index)
+    oldest.awaited = read(first + index).suppressed() ? 0 : 1;
+}
+
 }  // namespace dapple

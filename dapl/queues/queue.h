@@ -105,6 +105,14 @@ class Queue final : public WorkQueue {
   // A receive queue's high watermarks. Either may fire at once.
   void set_watermarks(uint32_t soft, uint32_t hard) noexcept;
 
+  // ---- For the record: under the adapter's mutex, which keeps the storage in place, and no lock ----
+
+  // These return whether anything has changed.
+  bool sample(record::Queue& entry) const noexcept;
+  bool sample_detours(record::Endpoint& entry) const noexcept;
+  // `entry` has just been sampled.
+  void sample_oldest(const record::Queue& entry, record::Oldest& oldest, record::Stamp now) const noexcept;
+
  private:
   struct Held {
     Event event;

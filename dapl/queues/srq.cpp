@@ -16,6 +16,7 @@ Srq::Srq(Ia& ia, const Pz& pz, uint32_t depth, uint32_t max_segments)
       shared_queue_{zone_->create_shared_queue(depth, max_segments)},
       progress_task_{ia.reactor(), [this] { update_progress(); }, true} {
   grow_pool(depth);
+  sample();
 }
 
 Srq::~Srq() {

@@ -6,6 +6,7 @@
 
 #include "dapl/memory/pz.h"
 #include "dapl/objects/object.h"
+#include "dapl/objects/record.h"
 #include "dapl/transport/transport.h"
 
 namespace dapple {
@@ -43,6 +44,11 @@ class Srq final : public Object {
   // the message ends, so from the signal on it must watch for itself.
   void take_over_watching() noexcept;
   [[nodiscard]] DAT_SRQ_PARAM describe() noexcept;
+  // Brings its entry in the record up to date, and returns whether that has changed.
+  bool sample() noexcept {
+    entry_->depth = depth_;
+    return dapple::sample(entry_->available, available_);
+  }
 
  private:
   static constexpr uint32_t none = UINT32_MAX;
@@ -79,6 +85,7 @@ class Srq final : public Object {
   std::shared_ptr<Zone> zone_;
   std::unique_ptr<SharedQueue> shared_queue_;
   Task progress_task_;
+  Recorded<record::Srq> entry_{record_of(ia()), handle()};
 };
 
 }  // namespace dapple

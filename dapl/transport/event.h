@@ -48,7 +48,7 @@ static_assert(sizeof(Event) == cache_line);
 
 class EventRing {
  public:
-  [[nodiscard]] uint32_t size() const noexcept { return size_; }
+  [[nodiscard]] const uint32_t& size() const noexcept { return size_; }
   [[nodiscard]] bool full() const noexcept { return size_ == room_; }
   [[nodiscard]] Event& operator[](uint32_t index) const noexcept {
     return events_[(head_ + index) & (room_ - 1)];
