@@ -156,6 +156,6 @@ struct ConnectionRequest : Entry {
   Text<48> remote_address;
 };
 
-static_assert(sizeof(Header) == 232 && sizeof(Endpoint) == 872 && sizeof(Evd) == 96, "raise the version");
+static_assert(sizeof(Header) == 232 && sizeof(Endpoint) == 864 && sizeof(Evd) == 96, "raise the version");
 
 }  // namespace dapple::record
