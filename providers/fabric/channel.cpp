@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "base/failure.h"
-#include "base/log.h"
 #include "providers/fabric/channels.h"
 #include "providers/net/tcp.h"
 
@@ -291,7 +290,6 @@ void Channel::end_if_due(Moment now) noexcept {
   if (end_by_ == net::never || !is_working()) return;
   if (peer_ == Peer::present) {
     if (now < end_by_) return;
-    log(Level::error, "a connection failed: %s", library().strerror(error_));
     state_ = State::failed;
     return;
   }
@@ -301,6 +299,13 @@ void Channel::end_if_due(Moment now) noexcept {
   if (now < end_by_ && (!heard_all || lends_for_input() || lends_for_output())) return;
   if (farewell_) session_.take_farewell(farewell_->outcome);
   state_ = State::peer_left;
+}
+
+Cause Channel::cause() const noexcept {
+  if (error_ == 0)
+    return {while_connected, "see the line before", "the adapter closed its libfabric endpoint"};
+  return {while_connected, "set FI_LOG_LEVEL=warn for the provider's own account", "libfabric reported: %s",
+          library().strerror(error_)};
 }
 
 void Channel::say_farewell() noexcept {

@@ -26,6 +26,8 @@ class Channel final : public net::Carrier, private net::SocketSet::Member {
   void transmit() noexcept override;
   void resume() noexcept override { take_input(Clock::now()); }
   void say_farewell() noexcept override;
+  [[nodiscard]] Cause cause() const noexcept override;
+  [[nodiscard]] LinkFacts facts() const noexcept override { return {"fabric"}; }
   void close() noexcept override;
 
  private:

@@ -5,9 +5,13 @@
 #include <string_view>
 
 #include "base/interface.h"
+#include "dapl/transport/diagnosis.h"
 #include "providers/net/session.h"
 
 namespace dapple::net {
+
+inline constexpr const char* check_the_network =
+    "check that the peer's host is up, and the network between the two";
 
 // The link, as its carrier sees it.
 class CarrierOwner : public Interface {
@@ -39,6 +43,10 @@ class Carrier : public Interface {
   virtual void close() noexcept = 0;
 
   [[nodiscard]] State state() const noexcept { return state_; }
+  // Once it has failed.
+  [[nodiscard]] virtual Cause cause() const noexcept = 0;
+  // Any locks.
+  [[nodiscard]] virtual LinkFacts facts() const noexcept = 0;
 
  protected:
   State state_ = State::carrying;

@@ -2,9 +2,7 @@
 
 #include <mutex>
 
-#include "base/log.h"
 #include "providers/net/memory.h"
-#include "providers/net/succeeds.h"
 #include "providers/net/tcp.h"
 
 namespace dapple::net {
@@ -100,7 +98,7 @@ void NetLink::start_carrying(const Greeting& peer) noexcept {
     session_.meet(*neighbour_, peer.connection);
     carrier_->open(socket_.get(), peer.carrier_name.view());
   };
-  if (!succeeds(open)) return close(Ending::refused);
+  if (!owner_.attempt(while_connecting, open)) return close(Ending::refused);
   enter(Phase::opening);
   review();
 }
@@ -145,6 +143,8 @@ void NetLink::review() noexcept {
   if (phase_ == Phase::opening && session_.heard_from_peer()) enter(Phase::open);
   if (carrier_->state() == Carrier::State::carrying) carrier_->transmit();
 
+  if (carrier_->state() != Carrier::State::carrying || session_.over()) [[unlikely]]
+    explain_end();
   if (carrier_->state() == Carrier::State::failed) session_.requester().fail(Fault::no_response);
   if (carrier_->state() == Carrier::State::failed || session_.over()) return close(Ending::broken);
   if (carrier_->state() == Carrier::State::peer_left) return close(Ending::closed);
@@ -259,9 +259,22 @@ void NetLink::say_farewell() noexcept {
   carrier_->say_farewell();
 }
 
+// Work that fails explains itself.
+void NetLink::explain_end() noexcept {
+  if (session_.violation() != nullptr) {
+    owner_.explain({while_connected, use_one_release, "the peer sent %s", session_.violation()});
+  } else if (carrier_->state() == Carrier::State::failed) {
+    owner_.explain(carrier_->cause());
+  } else if (phase_ == Phase::open && !session_.broken() && !session_.heard_goodbye()) {
+    owner_.explain({while_connected, find_why_peer_ended,
+                    "the peer hung up without disconnecting, so its process has probably ended"});
+  }
+}
+
 void NetLink::close(Ending ending) noexcept {
   if (phase_ == Phase::closed) return;
   ending_ = ending == Ending::closed && session_.broken() ? Ending::broken : ending;
+  if (carrier_->state() == Carrier::State::carrying) session_.leave();
   if (phase_ == Phase::open) carrier_->say_farewell();
   enter(Phase::closed);
   receives_.stop_waiting();
@@ -273,6 +286,16 @@ void NetLink::close(Ending ending) noexcept {
   publish();
 }
 
+Cause NetLink::delay() const noexcept {
+  if (socket_) {
+    return {"waiting for the first message", "check that both adapters' providers reach each other",
+            "no answer came in time, although the peer had accepted"};
+  }
+  if (!call_ || !tcp::health(call_->socket()).owes_reply) return Link::delay();
+  return {while_connecting, "check the address, the route and firewalls; DAPPLE_NETDEV chooses the interface",
+          "no answer came from the peer's host"};
+}
+
 void NetLink::watch_silence() noexcept {
   const Engine::Guard guard{engine_};
   if (phase_ == Phase::closed) return;
@@ -280,8 +303,9 @@ void NetLink::watch_silence() noexcept {
   const auto left = station_.silence_limit - health.silence;
   if (left > 0ms || !health.owes_reply) return silence_watch_.start(std::max<Clock::duration>(left, 500ms));
 
-  log(Level::error, "no word from the peer's host for %lld s (DAPPLE_NET_TIMEOUT)",
-      static_cast<long long>(station_.silence_limit.count()));
+  owner_.explain({phase_ == Phase::calling ? while_connecting : while_connected, check_the_network,
+                  "no word from the peer's host for %lld s (DAPPLE_NET_TIMEOUT)",
+                  static_cast<long long>(station_.silence_limit.count())});
   session_.requester().fail(Fault::no_response);
   close(phase_ == Phase::calling ? Ending::unreachable : Ending::broken);
 }

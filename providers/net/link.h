@@ -35,6 +35,8 @@ class NetLink final : public Link,
   void start_receive(const Work& work) noexcept override;
   void halt() noexcept override;
   [[nodiscard]] uint16_t local_port() const noexcept override { return local_port_; }
+  [[nodiscard]] LinkFacts facts() const noexcept override { return carrier_->facts(); }
+  [[nodiscard]] Cause delay() const noexcept override;
 
  private:
   // A connection is open once a frame has come, which proves that the carrier works. The accepting side
@@ -56,6 +58,7 @@ class NetLink final : public Link,
   void retry() noexcept;
   void publish() noexcept;
   void enter(Phase phase) noexcept;
+  void explain_end() noexcept;
   void close(Ending ending) noexcept;
 
   // [queue] of each, once closed.

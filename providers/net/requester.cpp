@@ -169,7 +169,11 @@ bool Requester::rewind(uint32_t sequence) noexcept {
   if (paused_ || first - succeeded_ > next_ - succeeded_ || (first == succeeded_ && answer_offset_ != 0)) {
     return false;
   }
-  while (next_ != first) count_unanswered(queue_[--next_].op, -1);
+  while (next_ != first) {
+    const Work& work = queue_[--next_];
+    count_unanswered(work.op, -1);
+    queue_.count_detour(Detour::sent_again, work.length);
+  }
   sent_offset_ = 0;
   paused_ = true;
   return true;

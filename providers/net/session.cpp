@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "base/log.h"
-
 namespace dapple::net {
 namespace {
 
@@ -151,6 +149,7 @@ bool Session::take_frame(Bytes inline_bytes) noexcept {
     return false;
   }
   heard_from_peer_ = true;
+  if ((frame_.flags & goodbye) != 0) heard_goodbye_ = true;
   if (frame_.kind == Kind::early_acknowledgement) {
     const auto found = neighbour_->connections.find(frame_.key);
     if (found != neighbour_->connections.end()) found->second->acknowledged_early(frame_.sequence);
@@ -224,16 +223,23 @@ void Session::fail_bulk() noexcept {
 // ---- Ending ----
 
 void Session::violated(const char* what) noexcept {
-  log(Level::error, "the peer sent %s", what);
+  if (violation_ == nullptr) violation_ = what;
   requester_.fail(Fault::bad_response);
   over_ = true;
 }
 
+Frame Session::farewell() const noexcept {
+  Frame frame = responder_.farewell();
+  if (leaving_) frame.flags |= goodbye;
+  return frame;
+}
+
 bool Session::owes_farewell() const noexcept {
-  return responder_.failed() || responder_.acknowledgement() != outbox_.told();
+  return leaving_ || responder_.failed() || responder_.acknowledgement() != outbox_.told();
 }
 
 void Session::take_farewell(const Frame& farewell) noexcept {
+  if ((farewell.flags & goodbye) != 0) heard_goodbye_ = true;
   if (over() || !farewell.is_sound() || !requester_.acknowledge(farewell.acknowledged)) return;
   if (farewell.kind == Kind::failure) (void)requester_.admit(farewell);
 }

@@ -54,6 +54,11 @@ class Session {
   [[nodiscard]] bool over() const noexcept { return over_ || requester_.failure(); }
   [[nodiscard]] bool broken() const noexcept { return over() || responder_.failed(); }
   void closed() noexcept;
+  // The farewell is to say that this side disconnects.
+  void leave() noexcept { leaving_ = true; }
+  [[nodiscard]] bool heard_goodbye() const noexcept { return heard_goodbye_; }
+  // What the peer sent against the protocol, or null.
+  [[nodiscard]] const char* violation() const noexcept { return violation_; }
 
   [[nodiscard]] Requester& requester() noexcept { return requester_; }
   [[nodiscard]] const Responder& responder() const noexcept { return responder_; }
@@ -70,7 +75,7 @@ class Session {
   void disown_bulk() noexcept;
 
   // The outcome of the peer's requests so far, to be said last, and whether the peer has yet to hear it.
-  [[nodiscard]] Frame farewell() const noexcept { return responder_.farewell(); }
+  [[nodiscard]] Frame farewell() const noexcept;
   [[nodiscard]] bool owes_farewell() const noexcept;
 
   // ---- For the carrier: input ----
@@ -110,6 +115,9 @@ class Session {
   WriteProbe& probe_;
   Probe bulk_probe_;
   bool over_ = false;
+  bool leaving_ = false;
+  bool heard_goodbye_ = false;
+  const char* violation_ = nullptr;
   bool heard_from_peer_ = false;
 
   Moment arrived_{};  // The latest input did.

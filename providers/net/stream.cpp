@@ -5,7 +5,6 @@
 #include <array>
 #include <cstring>
 
-#include "base/log.h"
 #include "providers/net/succeeds.h"
 #include "providers/net/tcp.h"
 
@@ -89,8 +88,7 @@ void Stream::want(uint32_t event, bool wanted) noexcept {
 }
 
 void Stream::fail(long error) noexcept {
-  std::array<char, 128> text{};
-  log(Level::error, "a connection failed: %s", strerror_r(static_cast<int>(error), text.data(), text.size()));
+  error_ = static_cast<int>(error);
   state_ = State::failed;
 }
 
@@ -265,7 +263,7 @@ void Streams::drop_favourite() noexcept {
   streak_ = 0;
   const auto add = [&] { sockets_.add(stream->socket_, *stream); };
   if (succeeds(add)) return;
-  stream->state_ = Carrier::State::failed;
+  stream->fail(ENOMEM);
   stream->owner_.review_soon();
 }
 

@@ -20,6 +20,10 @@ class Stream final : public Carrier, public SocketSet::Member, public LooseHook 
   void resume() noexcept override;
   void say_farewell() noexcept override;
   void close() noexcept override;
+  [[nodiscard]] Cause cause() const noexcept override {
+    return Cause::of_error(while_connected, check_the_network, error_);
+  }
+  [[nodiscard]] LinkFacts facts() const noexcept override { return {"tcp"}; }
 
  private:
   friend Streams;
@@ -45,6 +49,7 @@ class Stream final : public Carrier, public SocketSet::Member, public LooseHook 
   CarrierOwner& owner_;
   int socket_ = -1;
   uint32_t interest_;
+  int error_ = 0;
 
   std::unique_ptr<std::byte[]> inbox_;
   size_t unread_ = 0;  // At the start of the inbox.

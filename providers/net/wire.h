@@ -49,6 +49,7 @@ enum class Kind : uint8_t {
 enum FrameFlags : uint8_t {
   prompt = 0x01,  // Somebody waits for the acknowledgement.
   solicited = 0x02,
+  goodbye = 0x04,  // The last frame of a side that disconnects. Only the log depends on it.
 };
 
 // Of a transfer of `length` bytes, the inline bytes or the bulk are those from `offset`.

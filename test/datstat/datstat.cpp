@@ -11,7 +11,8 @@ namespace dapple::test {
 
 bool Output::matches(const std::string& pattern) const {
   regex_t compiled;
-  require(regcomp(&compiled, pattern.c_str(), REG_EXTENDED | REG_NEWLINE | REG_NOSUB) == 0, "the pattern is valid");
+  require(regcomp(&compiled, pattern.c_str(), REG_EXTENDED | REG_NEWLINE | REG_NOSUB) == 0,
+          "the pattern is valid");
   const bool found = regexec(&compiled, text.c_str(), 0, nullptr, 0) == 0;
   regfree(&compiled);
   return found;
@@ -24,13 +25,14 @@ Output datstat(const std::string& options, const std::vector<pid_t>& processes, 
   require(pipe != nullptr, "datstat starts");
   std::string text;
   std::array<char, 65536> piece{};
-  while (const size_t count = std::fread(piece.data(), 1, piece.size(), pipe)) text.append(piece.data(), count);
+  while (const size_t count = std::fread(piece.data(), 1, piece.size(), pipe))
+    text.append(piece.data(), count);
   const int status = pclose(pipe);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, text};
 }
 
-Output await_datstat(const std::string& options, const std::vector<pid_t>& processes, const std::string& pattern,
-                     Where where) {
+Output await_datstat(const std::string& options, const std::vector<pid_t>& processes,
+                     const std::string& pattern, Where where) {
   for (const Deadline deadline;; usleep(250'000)) {
     Output output = datstat(options, processes);
     if (output.matches(pattern)) return output;

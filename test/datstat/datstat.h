@@ -25,8 +25,8 @@ Output datstat(const std::string& options, const std::vector<pid_t>& processes =
                const std::string& prefix = {});
 
 // Repeats it until the output matches, as ages begin only with a sample.
-Output await_datstat(const std::string& options, const std::vector<pid_t>& processes, const std::string& pattern,
-                     Where where = {});
+Output await_datstat(const std::string& options, const std::vector<pid_t>& processes,
+                     const std::string& pattern, Where where = {});
 
 // The process's only adapter.
 nlohmann::json adapter_of(pid_t process, Where where = {});

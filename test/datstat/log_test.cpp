@@ -1,6 +1,7 @@
 // Each connection that fails is one line of the log, and one that does not is none.
 #include <arpa/inet.h>
 #include <gtest/gtest.h>
+#include <net/if.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -32,8 +33,8 @@ class AnyLog : public testing::Test {
     expect_match({0, errors[0]}, 0,
                  "^20[0-9-]{8}T[0-9:]{8}\\.[0-9]{6}Z [^ ]+ dapple.*: " + std::string{adapter_name()} +
                      ": [a-z]+ connection to " + inet_ntoa(peer.host.sin_addr) + " qualifier " +
-                     std::to_string(peer.qualifier) + ".*, on [^ ]+ \\([0-9.]+\\) port [0-9]+: DAT_CONNECTION_EVENT_" +
-                     story + ".*; [a-z]+ ",
+                     std::to_string(peer.qualifier) +
+                     ".*, on [^ ]+ \\([0-9.]+\\) port [0-9]+: DAT_CONNECTION_EVENT_" + story + ".*; [a-z]+ ",
                  where);
   }
 
@@ -102,16 +103,22 @@ TEST_F(AnyLog, WorkFails) {
   server.order(Puppet::Verb::send, 0, 100);
   endpoint.expect_failed_receive(1, DAT_DTO_ERR_LOCAL_LENGTH);
   endpoint.expect(DAT_CONNECTION_EVENT_BROKEN);
-  expect_one_error(address, "BROKEN while connected: a receive of 8 bytes failed with DAT_DTO_ERR_LOCAL_LENGTH");
+  expect_one_error(address,
+                   "BROKEN while connected: a receive of 8 bytes failed with DAT_DTO_ERR_LOCAL_LENGTH");
 }
 
-// The tests' private network has no route there, and shared memory sends nothing.
+// Nothing may be sent to a real network.
 TEST_F(AnyLog, PeerIsUnreachable) {
+  const std::unique_ptr<struct if_nameindex, decltype(&if_freenameindex)> interfaces{if_nameindex(),
+                                                                                     if_freenameindex};
+  if (adapter_name() != std::string{"dapple-shm"} && interfaces.get()[1].if_index != 0)
+    GTEST_SKIP() << "this needs a network with nothing but loopback: run-on --isolated";
   Address address = side.address(7000);
   address.host.sin_addr.s_addr = inet_addr("203.0.113.9");
   ok(endpoint.connect(address));
   endpoint.expect(DAT_CONNECTION_EVENT_UNREACHABLE);
-  expect_one_error(address, "UNREACHABLE while .*: (that is not this host|Network is unreachable|Invalid argument)");
+  expect_one_error(address,
+                   "UNREACHABLE while .*: (that is not this host|Network is unreachable|Invalid argument)");
 }
 
 TEST(Log, TextFromOutsideStaysOnItsLine) {

@@ -14,13 +14,13 @@ class Puppet : public Peer {
     call,    // Without waiting for the answer.
     accept,
     connect,
-    send,             // `size` bytes on endpoint number `index`, without waiting.
-    receive,          // The same.
-    finish_request,   // Takes a completion.
-    finish_receive,   // The same.
-    await_receive,    // The same, but the test goes on at once.
-    poll_requests,    // Until the next order.
-    poll_receives,    // The same.
+    send,            // `size` bytes on endpoint number `index`, without waiting.
+    receive,         // The same.
+    finish_request,  // Takes a completion.
+    finish_receive,  // The same.
+    await_receive,   // The same, but the test goes on at once.
+    poll_requests,   // Until the next order.
+    poll_receives,   // The same.
     disconnect,
     nothing,
   };

@@ -92,7 +92,8 @@ TEST_F(Forgery, GarbageNeverCrashesOrReachesTheTerminal) {
     const Output output = show(bytes, views.at(static_cast<size_t>(round) % views.size()));
     ASSERT_TRUE(output.status == 0 || output.status == 1 || output.status == 3) << output.text;
     ASSERT_FALSE(output.matches("^datstat:|Sanitizer|runtime error")) << output.text;
-    ASSERT_TRUE(std::ranges::all_of(output.text, [](char each) { return each == '\n' || (each >= ' ' && each <= '~'); }));
+    ASSERT_TRUE(std::ranges::all_of(output.text,
+                                    [](char each) { return each == '\n' || (each >= ' ' && each <= '~'); }));
   }
 }
 

@@ -25,12 +25,14 @@ TEST(AnyStuck, SendsAreFollowedToAStoppedProcessAndThenClear) {
   const Output output = await_datstat(stuck, all, "2 processes here wait for it");
   expect_match(output, 1, "^process " + last.id() + " \\(datstat-test\\) is stopped");
   expect_match(output, 1,
-               "^process " + second.id() + " .*: a send of 4096 bytes has waited [0-9]+ s for a receive in process " +
-                   last.id() + ", which is stopped$");
+               "^process " + second.id() +
+                   " .*: a send of 4096 bytes has waited [0-9]+ s for a receive in process " + last.id() +
+                   ", which is stopped$");
   expect_match(output, 1,
-               "^process " + first.id() + " .*: a send of 100 bytes .* for a receive in process " + second.id() +
-                   ", which waits for process " + last.id() + ", which is stopped$");
-  const nlohmann::json findings = datstat(stuck + std::string{" --json"}, {first.pid()}).json().at("findings");
+               "^process " + first.id() + " .*: a send of 100 bytes .* for a receive in process " +
+                   second.id() + ", which waits for process " + last.id() + ", which is stopped$");
+  const nlohmann::json findings =
+      datstat(stuck + std::string{" --json"}, {first.pid()}).json().at("findings");
   ASSERT_EQ(findings.size(), 1U);
   EXPECT_EQ(findings[0].at("kind"), "request");
   EXPECT_EQ(findings[0].at("root_pid"), last.pid());
@@ -48,14 +50,16 @@ TEST(AnyStuck, RequestThatAStoppedPeerMustServe) {
   const Puppet sender{{.environment = {"DAPPLE_SHM_COPY=staged"}}};
   const Puppet receiver;
   sender.connect_to(receiver);
-  if (adapter_of(sender.pid()).at("endpoints").at(0).at("transport") == "verbs") return;  // Its device serves.
+  if (adapter_of(sender.pid()).at("endpoints").at(0).at("transport") == "verbs")
+    return;  // Its device serves.
   constexpr size_t size = size_t{1} << 20;
   receiver.order(Verb::receive, 0, size);
   receiver.stop();
   sender.order(Verb::send, 0, size);
   sender.order(Verb::poll_requests);
-  await_datstat(stuck, {sender.pid()},
-                "a send of 1048576 bytes has waited [0-9]+ s for process " + receiver.id() + ", which is stopped$");
+  await_datstat(
+      stuck, {sender.pid()},
+      "a send of 1048576 bytes has waited [0-9]+ s for process " + receiver.id() + ", which is stopped$");
 }
 
 TEST(AnyStuck, UnansweredConnectionRequest) {
@@ -64,8 +68,8 @@ TEST(AnyStuck, UnansweredConnectionRequest) {
   const Address address = server.listen();
   client.call(address);
   await_datstat(stuck, {server.pid()},
-                "has left a connection request from [0-9.]+ to qualifier " + std::to_string(address.qualifier) +
-                    " unanswered for");
+                "has left a connection request from [0-9.]+ to qualifier " +
+                    std::to_string(address.qualifier) + " unanswered for");
   expect_match(datstat(stuck, {client.pid()}), 1,
                "a connection request has waited [0-9]+ s for an answer from process " + server.id() +
                    ", which is busy elsewhere");
@@ -73,11 +77,12 @@ TEST(AnyStuck, UnansweredConnectionRequest) {
 
 TEST(Stuck, CycleOfSends) {
   const std::array<Puppet, 3> ring;
-  for (size_t index = 0; index < ring.size(); ++index) ring[index].connect_to(ring[(index + 1) % ring.size()]);
+  for (size_t index = 0; index < ring.size(); ++index)
+    ring[index].connect_to(ring[(index + 1) % ring.size()]);
   for (size_t index = 0; index < ring.size(); ++index) ring[index].order(Verb::send, index == 0 ? 0 : 1, 8);
   const Output output = await_datstat(stuck, {ring[0].pid()},
-                                      "^a cycle: process " + ring[0].id() + " .* waits for process " + ring[1].id() +
-                                          ", which waits for process " + ring[2].id() +
+                                      "^a cycle: process " + ring[0].id() + " .* waits for process " +
+                                          ring[1].id() + ", which waits for process " + ring[2].id() +
                                           ", which waits for process " + ring[0].id() + "$");
   expect_match(output, 1, "a send of 8 bytes .* which is caught in a cycle");
 }
@@ -89,7 +94,8 @@ TEST(Stuck, WaitForAMessageCountsOnlyIfNoneCanCome) {
   client.connect_to(server);
   server.order(Verb::await_receive);
   const std::string waiting = "process " + server.id() +
-                              " .* has waited [0-9]+ s for a message, and is connected to process " + client.id();
+                              " .* has waited [0-9]+ s for a message, and is connected to process " +
+                              client.id();
   const Output idle = await_datstat(stuck, {server.pid()}, "^idle: " + waiting + ", which is busy elsewhere");
   expect_match(idle, 0, "^Nothing is stuck");
 
@@ -99,7 +105,8 @@ TEST(Stuck, WaitForAMessageCountsOnlyIfNoneCanCome) {
 
   client.order(Verb::poll_receives);
   // A sanitizer may have a thread of its own, which for all that datstat knows could send.
-  const std::string verdict = sanitized ? "(is caught in a cycle|waits for a message too)" : "is caught in a cycle";
+  const std::string verdict =
+      sanitized ? "(is caught in a cycle|waits for a message too)" : "is caught in a cycle";
   await_datstat(stuck, {server.pid()}, waiting + ", which " + verdict);
 }
 

@@ -129,7 +129,8 @@ TEST(View, SurvivesObjectsThatAreFreedMeanwhile) {
   const Thread churn{[&] {
     for (std::vector<Endpoint> made; !done; made.clear()) {
       while (made.size() < 100)
-        made.push_back(side.endpoint({.receives = first.receives, .requests = first.requests, .connection = nullptr}));
+        made.push_back(
+            side.endpoint({.receives = first.receives, .requests = first.requests, .connection = nullptr}));
       for (const Endpoint& endpoint : made) ok(dat_ep_free(endpoint.handle));
     }
   }};
@@ -157,8 +158,10 @@ TEST(View, WatchShowsWhoSendsToWhom) {
     }
   }};
   const std::vector both{sender.pid(), receiver.pid()};
-  const Output text = await_datstat("--watch 0.2 --count 1", both, "^" + sender.id() + " +[0-9.]+ (Ki|Mi)?B/s$");
-  const json rates = await_datstat("--watch 0.2 --count 1 --json", {sender.pid()}, R"("sent_to":\[\{)").json();
+  const Output text =
+      await_datstat("--watch 0.2 --count 1", both, "^" + sender.id() + " +[0-9.]+ (Ki|Mi)?B/s$");
+  const json rates =
+      await_datstat("--watch 0.2 --count 1 --json", {sender.pid()}, R"("sent_to":\[\{)").json();
   done = true;
   expect_match(text, 0, "^FROM . TO +" + receiver.id() + "$");
   const json& flow = rates.at("rates").at(0).at("sent_to").at(0);
