@@ -19,6 +19,8 @@ DeviceInfo describe(const InterfaceAddress& interface, std::string vendor) {
   info.name = interface.name;
   info.vendor = std::move(vendor);
   info.address = ip_address(interface.address);
+  info.choice =
+      "the network; the interface is that of dat.conf or DAPPLE_NETDEV, or else of the default route";
 
   info.max_endpoints = info.max_evds = info.max_zones = info.max_shared_queues = 1U << 20;
   info.max_evd_length = 1U << 22;

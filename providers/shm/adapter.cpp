@@ -91,6 +91,8 @@ DeviceInfo describe(bool direct) {
           .atomics = true,
           .immediate_data = true,
           .zero_based = true,
+          .choice =
+              "shared memory, which reaches this host only; the address is the first interface's that is up",
           .attributes = {{"DAT_IB_PROVIDER_NAME", "SHM"},
                          {"DAT_IB_DEVICE_NAME", "shm"},
                          {"DAT_IB_CONNECTIVITY_MODE", "DIRECT"},
@@ -191,7 +193,8 @@ std::unique_ptr<Link> Adapter::connect(const LinkSpec& spec, const Remote& remot
   if (reachable) {
     link->dial(std::move(file), remote.qualifier, data);
   } else {
-    log(Level::error, "%s is not this host, and shared memory reaches no other", to_text(host).c_str());
+    spec.owner.explain({while_connecting, "use dapple-net or dapple-verbs between hosts",
+                        "that is not this host, and shared memory reaches no other"});
     spec.owner.ended(Ending::unreachable);
   }
   return link;

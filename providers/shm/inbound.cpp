@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "base/log.h"
 #include "providers/shm/outbound.h"
 #include "providers/shm/shared_receives.h"
 #include "providers/shm/tuning.h"
@@ -421,7 +420,8 @@ Inbound::Served Inbound::serve_placement(const Slot& slot, bool solicited) noexc
 }
 
 [[gnu::noinline]] Inbound::Served Inbound::corrupt(const char* what) noexcept {
-  log(Level::error, "closing a connection whose peer left %s in shared memory", what);
+  owner_.explain(
+      {while_connected, use_one_release, "closing a connection whose peer left %s in shared memory", what});
   return refuse(Fault::bad_request);
 }
 

@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "base/log.h"
-
 namespace dapple::shm {
 
 Outbound::Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite, PublishedKeys& keys,
@@ -158,7 +156,8 @@ void Outbound::halt() noexcept {
   const Channel& channel = ring_.lane().channel;
   const uint32_t fault = channel.fault.load(std::memory_order_acquire);
   if (!ring_.refresh_consumed()) {
-    log(Level::error, "closing a connection whose peer left an impossible count in shared memory");
+    owner_.explain({while_connected, use_one_release,
+                    "closing a connection whose peer left an impossible count in shared memory"});
     owner_.ended(Ending::broken);
     stop();
     return;

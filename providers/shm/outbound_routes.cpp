@@ -139,6 +139,8 @@ Outbound::Step Outbound::try_start(const Work& work) noexcept {
 }
 
 Outbound::Step Outbound::start_send(const Work& work) noexcept {
+  if (work.length >= tuning::smallest_direct_send && !peer_->allows_direct_copy())
+    queue_.count_detour(Detour::no_direct_copy, work.length);
   if (peer_shares_receives_ || work.op == Op::send_invalidate) return stage(work, Route::ring_judged);
 
   if (route_ == Route::undecided && method_ == CopyMethod::halves && asks_target() && wait_until_clear())
@@ -175,6 +177,9 @@ Outbound::Step Outbound::start_rdma(const Work& work) noexcept {
   const bool reachable = right == remote_atomic
                              ? mapped != nullptr && address_of(mapped) % sizeof(uint64_t) == 0
                              : mapped != nullptr || peer_->allows_direct_copy();
+  if (!reachable)
+    queue_.count_detour(right == remote_atomic ? Detour::atomic_by_peer : Detour::no_direct_copy,
+                        work.length);
   if (!reachable || (notifies && peer_shares_receives_)) return stage(work, Route::ring_judged);
 
   if (route_ == Route::undecided) {
