@@ -1,5 +1,7 @@
 #include "dtest/datstat/rates.h"
 
+#include <utility>
+
 #include "dtest/datstat/words.h"
 
 namespace dapple::datstat {

@@ -1,6 +1,7 @@
 #include "test/datstat/puppet.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 namespace dapple::test {
 namespace {
@@ -20,7 +21,9 @@ struct Orders : Channel {
 
   bool arrive_within(int milliseconds) const {
     pollfd wanted{fd_, POLLIN, 0};
-    return poll(&wanted, 1, milliseconds) > 0;
+    const bool arrived = poll(&wanted, 1, milliseconds) > 0;
+    if ((wanted.revents & POLLHUP) != 0) _exit(0);  // The test is over.
+    return arrived;
   }
 };
 

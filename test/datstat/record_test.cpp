@@ -22,7 +22,7 @@ class Forgery : public testing::Test {
     const Listener listener = side.listen();
     connect(side.endpoint(), listener, side.endpoint({.srq = side.srq(4)}));
     ok(side.endpoint().connect(listener.address));
-    listener.next_request();
+    (void)listener.next_request();
     side.buffer(64);
     side.cno();
     for (const auto& [number, target] : descriptor_targets()) {
