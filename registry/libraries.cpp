@@ -15,6 +15,7 @@ namespace {
 constexpr Transport shared_memory{"dapple-shm", ""};
 constexpr Transport verbs_cma{"dapple-verbs", "cma"};
 constexpr Transport verbs_scm{"dapple-verbs", "scm"};
+constexpr Transport verbs_ucm{"dapple-verbs", "ucm"};
 constexpr Transport network{"dapple-net", ""};
 constexpr Transport libfabric{"dapple-fabric", ""};
 constexpr Transport xeon_phi_proxy{nullptr, ""};
@@ -29,7 +30,7 @@ constexpr std::array built_ins{Named{"dapple-shm", shared_memory}, Named{"dapple
 
 constexpr std::array stock_libraries{Named{"libdaplofa", verbs_cma},  Named{"libdaplcma", verbs_cma},
                                      Named{"libdaploscm", verbs_scm}, Named{"libdaplscm", verbs_scm},
-                                     Named{"libdaploucm", verbs_scm}, Named{"libdaplomcm", xeon_phi_proxy}};
+                                     Named{"libdaploucm", verbs_ucm}, Named{"libdaplomcm", xeon_phi_proxy}};
 
 template <size_t count>
 std::optional<Transport> find(const std::array<Named, count>& table, std::string_view name) {

@@ -1,16 +1,17 @@
 #include "dapl/connections/ep_datagrams.h"
 
+#include "dapl/connections/connection_log.h"
 #include "dapl/connections/ep.h"
 #include "dapl/events/datagram_event.h"
 #include "dapl/objects/api.h"
 #include "dapl/objects/control.h"
 
 namespace dapple {
-Datagrams::Record::Record(Datagrams& all, uint64_t id, in_addr host, bool active)
+Datagrams::Record::Record(Datagrams& all, uint32_t id, const Remote& remote, bool active)
     : timeout{all.ep_.ia().reactor(), [this] { failed(Ending::unreachable, {}); }},
       all_{all},
       id_{id},
-      host_{host},
+      remote_{remote},
       active_{active} {}
 
 // On the passive side `data` is the connection request's, which Intel MPI reads from this event.
@@ -29,8 +30,14 @@ void Datagrams::Record::resolved(std::unique_ptr<Destination> destination, Priva
 
 void Datagrams::Record::failed(Ending ending, PrivateData reason) noexcept {
   data_.assign(reason);
+  const bool refused =
+      active_ && (ending == Ending::rejected || ending == Ending::refused || ending == Ending::no_listener);
+  log_failure({all_.ep_.ia(), remote_, 0, active_, {"verbs"}},
+              refused ? "DAT_IB_UD_CONNECTION_REJECT_EVENT" : "DAT_IB_UD_CONNECTION_ERROR_EVENT",
+              usual_cause(ending, active_ ? DAT_EP_STATE_ACTIVE_CONNECTION_PENDING
+                                          : DAT_EP_STATE_COMPLETION_PENDING));
   const EvdLocks locks = all_.ep_.lock_evds();
-  if (active_ && (ending == Ending::rejected || ending == Ending::refused || ending == Ending::no_listener)) {
+  if (refused) {
     report(DAT_IB_UD_CONNECTION_REJECT_EVENT, DAT_IB_UD_CONNECT_REJECT, nullptr);
   } else {
     report(DAT_IB_UD_CONNECTION_ERROR_EVENT, DAT_IB_UD_CONNECT_ERROR, nullptr);
@@ -41,12 +48,15 @@ void Datagrams::Record::report(uint32_t number, DAT_IB_EXT_TYPE type,
                                const Destination* destination) noexcept {
   timeout.cancel();
   exchange.reset();
+  // As in the peer's own address, there is no port.
+  const bool is_ip = remote_.address.as<sockaddr>().sa_family == AF_INET;
+  const Address address = is_ip ? ip_address(ip_host(remote_.address)) : remote_.address;
   const bool known = destination != nullptr;
   Event event =
       Event::of(number, DatagramOutcome{.connection = {all_.ep_.handle(), data_.size(), data_.pointer()},
                                         .queue_number = known ? destination->queue_number() : 0,
-                                        .host = host_,
-                                        .record = id_});
+                                        .record = id_,
+                                        .address_start = address.as<uint64_t>()});
   event.extension = {Event::word(type, known ? DAT_OP_SUCCESS : DAT_IB_OP_ERR),
                      known ? reinterpret_cast<uintptr_t>(destination->address_handle()) : 0};
   all_.ep_.connection_evd().push_connection_event(event);
@@ -54,8 +64,8 @@ void Datagrams::Record::report(uint32_t number, DAT_IB_EXT_TYPE type,
 
 template <class Start>
 Datagrams::Record& Datagrams::start(const Remote& remote, bool active, Start start_exchange) {
-  const uint64_t id = next_id_++;
-  Record& record = records_.try_emplace(id, *this, id, ip_host(remote.address), active).first->second;
+  const uint32_t id = next_id_++;
+  Record& record = records_.try_emplace(id, *this, id, remote, active).first->second;
   try {
     record.exchange = start_exchange(record);
   } catch (const std::exception&) {

@@ -2,19 +2,18 @@
 #pragma once
 
 #include <dat2/dat_ib_extensions.h>
-#include <netinet/in.h>
 
 #include "dapl/transport/event.h"
 
 namespace dapple {
 
 // What an Event holds for these: the usual data, and in the words that it leaves free, the rest. Of the
-// peer's address only an IPv4 host fits.
+// peer's address only the start fits, which in every form says where the peer is.
 struct DatagramOutcome {
   DAT_CONNECTION_EVENT_DATA connection;
   uint32_t queue_number;
-  in_addr host;
-  uint64_t record;
+  uint32_t record;
+  uint64_t address_start;
 };
 
 // Makes a stored connection request into a datagram endpoint's.

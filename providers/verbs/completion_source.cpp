@@ -93,7 +93,8 @@ CompletionSource::Queue& CompletionSource::add_queue(uint32_t entries) {
   std::list<Queue> added(1);
   Queue& queue = added.front();
   Calls calls = port_.hca.polling;
-  if (calls == Calls::extended) queue.cq.reset(create_extended(port_, size, channel_.get(), &queue));
+  if (calls == Calls::extended)
+    queue.cq = Owned<ibv_cq>{create_extended(port_, size, channel_.get(), &queue)};
   if (!queue.cq) {
     calls = Calls::classic;
     queue.cq = own(ibv_create_cq(port_.context.get(), static_cast<int>(size), &queue, channel_.get(), 0),
@@ -180,7 +181,8 @@ void CompletionSource::resume_stalled() noexcept {
 void CompletionSource::arm(Queue& queue) noexcept {
   if (attendance_ == Attendance::polling) return;
   // Request completions are never solicited, yet must wake the sleeper.
-  const bool solicited_only = attendance_ == Attendance::sleeping_for_solicited && requesters_ == 0;
+  const bool solicited_only = attendance_ == Attendance::sleeping_for_solicited && requesters_ == 0 &&
+                              !port_.quirks.ignores_solicitation;
   const Attendance wanted = solicited_only ? Attendance::sleeping_for_solicited : Attendance::sleeping;
   if (queue.armed == wanted || queue.armed == Attendance::sleeping) return;
   const NoCancellation no_cancellation;

@@ -13,6 +13,7 @@ namespace dapple::test {
 
 inline constexpr const char* cma = "rxe-cma";
 inline constexpr const char* scm = "rxe-scm";
+inline constexpr const char* ucm = "rxe-ucm";
 
 // Make it before, and destroy it after, any adapter: progress threads read the environment too.
 class Setting {
