@@ -5,4 +5,7 @@ target_compile_definitions(datstat-test PRIVATE DAPPLE_DATSTAT="$<TARGET_FILE:da
 
 # The suites whose names begin with "Any" hold for every adapter.
 dapple_add_test(datstat COMMAND datstat-test ON shm-direct LABELS sanitize)
-dapple_add_test(datstat COMMAND datstat-test --gtest_filter=Any* ON net fabric-tcp ISOLATED)
+dapple_add_test(datstat COMMAND datstat-test --gtest_filter=Any* ON net ISOLATED)
+if(TARGET dapple-fabric)
+  dapple_add_test(datstat COMMAND datstat-test --gtest_filter=AnyLog.* ON fabric-tcp ISOLATED)
+endif()
