@@ -20,7 +20,7 @@ endif()
 
 # These build less than "all": what is installed, and what the tests with that label need.
 add_custom_target(product)
-add_dependencies(product dat2 dat datinfo datperf dtest dapltest)
+add_dependencies(product dat2 dat datinfo datperf datstat dtest dapltest)
 foreach(label sanitize cross)
   add_custom_target(${label}-tests)
   add_dependencies(${label}-tests product)
