@@ -130,7 +130,8 @@ void Record::take_sample() {
   header().next_sample = 0;
 }
 
-[[gnu::no_sanitize("thread")]] bool copy_unlocked(void* copy, const void* original, size_t size) noexcept {
+__attribute__((no_sanitize("thread"))) bool copy_unlocked(void* copy, const void* original,
+                                                          size_t size) noexcept {
   using Word [[gnu::may_alias]] = uint32_t;
   auto* to = static_cast<Word*>(copy);
   const auto* from = static_cast<const volatile Word*>(original);

@@ -13,7 +13,6 @@
 namespace dapple::datstat {
 namespace {
 
-using record::Kind;
 using tool::Error;
 
 [[noreturn]] void throw_corrupt(const char* what) {
@@ -61,15 +60,16 @@ void walk(int file, size_t size, Visitor visit) {
 }
 
 template <class Visitor>
-void with_list_of(Kind kind, Adapter& adapter, Visitor visit) {
+void with_list_of(record::Kind kind, Adapter& adapter, Visitor visit) {
   switch (kind) {
-    case Kind::endpoint: return visit(adapter.endpoints, record::Endpoint{});
-    case Kind::evd: return visit(adapter.evds, record::Evd{});
-    case Kind::cno: return visit(adapter.cnos, record::Cno{});
-    case Kind::srq: return visit(adapter.srqs, record::Srq{});
-    case Kind::region: return visit(adapter.regions, record::Region{});
-    case Kind::listener: return visit(adapter.listeners, record::Listener{});
-    case Kind::connection_request: return visit(adapter.connection_requests, record::ConnectionRequest{});
+    case record::Kind::endpoint: return visit(adapter.endpoints, record::Endpoint{});
+    case record::Kind::evd: return visit(adapter.evds, record::Evd{});
+    case record::Kind::cno: return visit(adapter.cnos, record::Cno{});
+    case record::Kind::srq: return visit(adapter.srqs, record::Srq{});
+    case record::Kind::region: return visit(adapter.regions, record::Region{});
+    case record::Kind::listener: return visit(adapter.listeners, record::Listener{});
+    case record::Kind::connection_request:
+      return visit(adapter.connection_requests, record::ConnectionRequest{});
     default: throw_corrupt("an entry is of no known kind");
   }
 }
@@ -90,7 +90,7 @@ void drop_freed(int file, Adapter& adapter) {
   walk(file, adapter.header.size, [&](const record::Entry& entry, auto) { handles.push_back(entry.handle); });
   std::ranges::sort(handles);
   for (uint32_t kind = 1; kind < record::kinds; ++kind) {
-    with_list_of(Kind{kind}, adapter, [&](auto& list, const auto&) {
+    with_list_of(record::Kind{kind}, adapter, [&](auto& list, const auto&) {
       std::erase_if(list,
                     [&](const auto& entry) { return !std::ranges::binary_search(handles, entry.handle); });
       std::ranges::sort(list, {}, [](const auto& entry) { return entry.handle; });

@@ -7,12 +7,6 @@
 namespace dapple::datstat {
 namespace {
 
-Rate& operator+=(Rate& sum, const Rate& more) {
-  sum.messages += more.messages;
-  sum.bytes += more.bytes;
-  return sum;
-}
-
 // A client may have reset its counters.
 Rate rate_between(const record::Traffic& before, const record::Traffic& after, double seconds) {
   const auto rate = [&](uint64_t from, uint64_t to) {

@@ -9,6 +9,11 @@ namespace dapple::datstat {
 
 // Each is per second.
 struct Rate {
+  void operator+=(const Rate& more) {
+    messages += more.messages;
+    bytes += more.bytes;
+  }
+
   double messages = 0;
   double bytes = 0;
 };

@@ -45,6 +45,7 @@ bool lacks_receive(const Endpoint& endpoint) {
 }
 
 std::string place_of(const Endpoint& endpoint) {
+  if (endpoint.remote_address[0] == '\0') return "the senders of its datagrams";
   return format("%s %s %" PRIu64, text_of(endpoint.remote_address).c_str(),
                 endpoint.active != 0 ? "qualifier" : "port", endpoint.remote_qualifier);
 }
@@ -232,7 +233,7 @@ void Graph::spread_from(bool (*is_root)(const Process&, const Node&)) {
 
 // The peer, and what becomes of the wait there.
 std::string Graph::trail(const Wait& wait) const {
-  if (wait.peer == nullptr) return wait.place + "; run datstat --stuck there";
+  if (wait.peer == nullptr) return wait.place + ", which cannot be seen from here";
   const Node& node = nodes_.at(wait.peer);
   std::string text = format("process %d, which ", wait.peer->id);
   if (node.root == nullptr) return text + "is caught in a cycle";
