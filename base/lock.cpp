@@ -7,8 +7,9 @@
 namespace dapple {
 namespace {
 
-// Long enough to pay for the revocation that may follow.
-constexpr uint16_t streak_for_bias = 1024;
+// The streak that earns a bias doubles with each revocation, until it is long enough to pay for one.
+constexpr unsigned first_streak = 16;
+constexpr unsigned most_doublings = 6;
 // How often a thread finds the flag taken before it claims the next turn.
 constexpr unsigned patience = 64;
 // Threads beyond this many at a time do without a bias.
@@ -51,7 +52,7 @@ bool Lock::find_seat() noexcept {
   const auto thread = static_cast<uint16_t>(reinterpret_cast<uintptr_t>(__builtin_thread_pointer()) >> 12);
   streak_ = thread == last_thread_ ? static_cast<uint16_t>(streak_ + 1) : uint16_t{0};
   last_thread_ = thread;
-  if (streak_ == streak_for_bias) [[unlikely]] {
+  if (streak_ >= first_streak << revocations_) [[unlikely]] {
     streak_ = 0;
     if (remote_fence::available() && find_seat()) usual_.store(own_seat_, std::memory_order_relaxed);
   }
@@ -79,6 +80,7 @@ void Lock::stop_being_impatient() noexcept {
 
 [[gnu::noinline]] void Lock::revoke_bias(const Seat& usual) noexcept {
   impatient_.fetch_add(1, std::memory_order_relaxed);
+  if (revocations_ < most_doublings) ++revocations_;
   usual_.store(nullptr, std::memory_order_relaxed);
   remote_fence::in_this_process();
   const auto holds_this = [&](const std::atomic<Lock*>& held) {

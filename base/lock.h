@@ -81,8 +81,8 @@ class Lock {
 
   std::atomic<Seat*> usual_{nullptr};  // Changes only under the flag.
   std::atomic<bool> flag_{false};
+  uint8_t revocations_ = 0;  // This and the last two belong to the holder of the flag.
   std::atomic<uint16_t> impatient_{0};
-  // These belong to the holder of the flag.
   uint16_t last_thread_ = 0;  // A hash.
   uint16_t streak_ = 0;
 };

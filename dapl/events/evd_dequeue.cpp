@@ -88,6 +88,13 @@ Evd& evd_in(const Cell& cell) { return *static_cast<Evd*>(cell.object.load(std::
   return result;
 }
 
+[[gnu::flatten, gnu::noinline]] DAT_RETURN dequeue_and_unlock_by_bias(Evd& evd, DAT_EVENT& event) noexcept {
+  const DAT_RETURN result = evd.dequeue(event);
+  Lock::unlock_by_bias();
+  if (result != DAT_SUCCESS) IdlePolling::found_nothing();
+  return result;
+}
+
 [[gnu::noinline]] DAT_RETURN lock_and_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
   Cell* cell = find_cell(handle, Evd::type);
   if (cell == nullptr) return invalid_handle(Evd::role);
@@ -108,7 +115,7 @@ Evd& evd_in(const Cell& cell) { return *static_cast<Evd*>(cell.object.load(std::
   if (!holds(*cell, Evd::type)) [[unlikely]]
     return dequeue_and_unlock(*cell, *event);
   Evd& evd = evd_in(*cell);
-  if (!evd.has_completion_ready()) return dequeue_and_unlock(*cell, *event);
+  if (!evd.has_completion_ready()) return dequeue_and_unlock_by_bias(evd, *event);
   const DAT_RETURN result = evd.dequeue(*event);
   Lock::unlock_by_bias();
   return result;

@@ -9,13 +9,19 @@ if(NOT VERBS_FOUND)
   return()
 endif()
 
-dapple_add_part(dapple-verbs
+dapple_add_part(dapple-verbs WHOLE_PROGRAM
   cma.cpp cma_anchor.cpp cma_wire.cpp completion_source.cpp data_path.cpp device.cpp hca.cpp module.cpp port.cpp
   offsets.cpp sizing.cpp
   ucm_conversation.cpp ucm_device.cpp ucm_mailbox.cpp ucm_switchboard.cpp ucm_tuning.cpp ucm_wire.cpp
   queue_pair.cpp queue_pair_work.cpp scm_datagram.cpp scm_device.cpp scm_link.cpp scm_listener.cpp scm_path.cpp
   scm_session.cpp scm_wire.cpp shared_queue.cpp tuning.cpp window.cpp zone.cpp)
 target_sources(dapple-verbs PRIVATE old_rdma_core.cpp rdma_core.cpp)
+# The data path inlines the core's completions. The rest would only make linking slower.
+get_target_property(rest dapple-verbs SOURCES)
+list(REMOVE_ITEM rest data_path.cpp)
+if(DAPPLE_WHOLE_PROGRAM)
+  set_source_files_properties(${rest} PROPERTIES COMPILE_OPTIONS -fno-lto)
+endif()
 # It undefines macros that the other files use.
 set_source_files_properties(rdma_core.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(dapple-verbs SYSTEM PRIVATE ${VERBS_INCLUDE_DIRS})

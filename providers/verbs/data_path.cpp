@@ -88,7 +88,7 @@ struct DataPath {
     shared ? (void)deliver(*pair, completion) : pair->own_work_finished(id);
   }
 
-  static bool poll_classic(CompletionSource& source, DAT_EVENT* event, ibv_cq* cq) noexcept {
+  [[gnu::flatten]] static bool poll_classic(CompletionSource& source, DAT_EVENT* event, ibv_cq* cq) noexcept {
     const int count = ibv_poll_cq(cq, batch_size, source.batch_.data());
     if (count == 1) return report(source, ClassicCompletion{source.batch_.front()}, event);
     return count > 1 && report_batch(source, event, count);
@@ -103,7 +103,7 @@ struct DataPath {
   }
 
   template <bool next_poll_ends_batch>
-  static bool poll_extended(CompletionSource& source, DAT_EVENT* event, ibv_cq* plain) noexcept {
+  [[gnu::flatten]] static bool poll_extended(CompletionSource& source, DAT_EVENT* event, ibv_cq* plain) noexcept {
     auto* cq = reinterpret_cast<ibv_cq_ex*>(plain);
     ibv_poll_cq_attr attributes{};
     if (ibv_start_poll(cq, &attributes) != 0) return false;

@@ -141,12 +141,12 @@ class QueuePair : public Link, public StalledHook {
   void own_work_finished(WorkId id) noexcept;
   void stop_requests(std::optional<Fault> fault) noexcept;
 
-  void start_any_receive(const Work& work) noexcept;
+  [[gnu::noinline]] void start_any_receive(const Work& work) noexcept;
   void issue_receives() noexcept;
   void hold_receives() noexcept;
   void set_holding(bool holding) noexcept;
   bool claim(uint32_t token) noexcept;
-  void deliver_unusual(uint32_t length, unsigned flags, uint32_t value) noexcept;
+  [[gnu::noinline]] void deliver_unusual(uint32_t length, unsigned flags, uint32_t value) noexcept;
   void receive_refused(int cause) noexcept;
 
   [[nodiscard]] std::optional<Fault> diagnose(ibv_wc_status status, bool receive) const noexcept;

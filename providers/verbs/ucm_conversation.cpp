@@ -91,7 +91,7 @@ void Conversation::send_again() noexcept {
     first = tuning.reply_time;
   } else {
     // Stock ignores a disconnect until it has the confirmation, which may be what was lost.
-    if (active_ && sent_ > 1) send(Operation::ready);
+    if (active_) send(Operation::ready);
     send(Operation::disconnect);
     if (sent_ > tuning.disconnect_resends) return finish();
     first = tuning.disconnect_time;
