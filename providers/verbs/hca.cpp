@@ -99,7 +99,8 @@ constexpr std::array table{
                       .ignores_device_address = true,
                       .requests_pass_reads = true,
                       .ignores_solicitation = true,
-                      .flushes_at_once = true}},
+                      .flushes_at_once = true,
+                      .mistakes_one_mapping = true}},
     // Tries whatever the device advertises, with the calls that every driver has.
     Family{.hca = {.name = "generic",
                    .inline_limit = UINT32_MAX,

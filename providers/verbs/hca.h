@@ -39,6 +39,7 @@ struct Quirks {
   bool requests_pass_reads = false;      // They finish out of order, and a fence on a read is an error.
   bool ignores_solicitation = false;     // A CQ that is armed for solicited receives never wakes.
   bool flushes_at_once = false;          // Within the move to error. Later posts never finish.
+  bool mistakes_one_mapping = false;     // The library refuses a queue that is mapped at one certain offset.
   uint32_t most_segments = UINT32_MAX;
   uint64_t longest_window = UINT64_MAX;
   unsigned invalidation_flag = IBV_WC_WITH_INV;

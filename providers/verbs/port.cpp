@@ -171,6 +171,12 @@ Port::Port(PortName port_name, const Tuning& settings)
 
   const Family& family = identify(limits.vendor_id, limits.vendor_part_id);
   quirks = family.quirks;
+  if (quirks.mistakes_one_mapping) {
+    // SIW_INVAL_UOBJ_KEY is 0x90000, which is also a valid offset. The first queue covers it, at 32 bytes an
+    // entry.
+    placeholder =
+        own(ibv_create_cq(context.get(), 32768, nullptr, nullptr, 0), "ibv_create_cq", DAT_RESOURCE_DEVICE);
+  }
   hca = tuning.forced_hca != nullptr ? *tuning.forced_hca : family.hca;
   hca.signals_all = hca.signals_all || family.hca.signals_all;
   hca.resizes_srq = hca.resizes_srq && has(IBV_DEVICE_SRQ_RESIZE);

@@ -56,6 +56,7 @@ struct Port {
   Tuning tuning;
   // Each adapter has a context of its own, and so its own asynchronous events.
   Owned<ibv_context> context;
+  Owned<ibv_cq> placeholder;  // See Quirks::mistakes_one_mapping.
   ibv_device_attr limits{};
   ibv_port_attr state{};
   Hca hca;  // The row, less what this device turns out to lack.

@@ -51,6 +51,17 @@ TEST_F(Bias, GoesToWhicheverThreadTakesOverTheEvds) {
   }
 }
 
+TEST_F(Bias, ComesSoonAtFirstAndLaterAfterEachRevocation) {
+  Lock lock;
+  for (const int needed : {16, 32, 64, 128, 256, 512, 1024, 1024}) {
+    int calls = 0;
+    for (; !lock.try_lock_by_bias() && calls <= calls_for_bias; ++calls) const std::lock_guard guard{lock};
+    Lock::unlock_by_bias();
+    EXPECT_NEAR(calls, needed, 1);
+    Thread{[&] { const std::lock_guard guard{lock}; }}.join();
+  }
+}
+
 // A seat shows two locks, so the third is taken by its flag although it is biased.
 TEST_F(Bias, KeepsAnotherThreadOutOfEachLockThatIsHeld) {
   std::array<Lock, 3> locks;
