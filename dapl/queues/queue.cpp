@@ -211,8 +211,11 @@ void Queue::finish_bind(const Work& work, bool succeeded) noexcept {
     try {
       held_.push_back({event, notifying, status == DAT_DTO_ERR_FLUSHED});
     } catch (const std::bad_alloc&) {
-      evd_->push(event, notifying);  // Early, but not lost.
-      ++first_held_;
+      // Early, but neither lost nor out of order.
+      for (const Held& held : held_) evd_->push(held.event, held.notifying);
+      held_.clear();
+      evd_->push(event, notifying);
+      first_held_ = finished_ + 1;
     }
     ++finished_;  // The origin stays, and so does the work, in case it is taken up again.
     update_easy_limit();
