@@ -1,6 +1,6 @@
 # All that a transport may use. dapl/ adds its folder transport/.
-dapple_add_part(dapple-base WHOLE_PROGRAM acceptor.cpp cpu.cpp failure.cpp fd.cpp idle_polling.cpp lock.cpp log.cpp
-  memory.cpp network.cpp reactor.cpp settings.cpp)
+dapple_add_part(dapple-base WHOLE_PROGRAM acceptor.cpp cpu.cpp failure.cpp fd.cpp fork.cpp idle_polling.cpp lock.cpp log.cpp
+  memory.cpp network.cpp reactor.cpp settings.cpp thread.cpp)
 target_include_directories(dapple-base PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(dapple-base PUBLIC
   DAPPLE_VERSION_MAJOR=${PROJECT_VERSION_MAJOR} DAPPLE_VERSION_MINOR=${PROJECT_VERSION_MINOR})

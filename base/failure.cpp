@@ -28,8 +28,14 @@ std::string errno_text(int error_number) {
 }
 
 void throw_exhausted(std::string_view call, int error_number, DAT_RETURN_SUBTYPE resource) {
+  const char* remedy = error_number == EMFILE   ? "raise the open-file limit (ulimit -n)"
+                       : error_number == ENFILE ? "raise the host's open-file limit (sysctl fs.file-max)"
+                                                : nullptr;
+  // DAT has no subtype for descriptors.
+  const bool blames_memory = resource == DAT_RESOURCE_MEMORY || resource == DAT_RESOURCE_MEMORY_REGION;
+  if (remedy != nullptr && blames_memory) resource = DAT_RESOURCE_DEVICE;
   throw Failure{out_of(resource), Step::resource, std::string{call} + ": " + errno_text(error_number),
-                error_number == EMFILE ? "raise the open-file limit (ulimit -n)" : ""};
+                remedy != nullptr ? remedy : ""};
 }
 
 }  // namespace dapple

@@ -41,7 +41,8 @@ class DAPPLE_EXPORT Failure : public std::exception {
 
 DAPPLE_EXPORT std::string errno_text(int error_number);
 
-// Throws DAT_INSUFFICIENT_RESOURCES, naming the system call that failed.
+// Throws DAT_INSUFFICIENT_RESOURCES, naming the system call that failed. A lack of descriptors is never
+// reported as one of memory.
 [[noreturn]] DAPPLE_EXPORT void throw_exhausted(std::string_view call, int error_number = errno,
                                                 DAT_RETURN_SUBTYPE resource = DAT_RESOURCE_MEMORY);
 

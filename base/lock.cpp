@@ -26,11 +26,16 @@ void Lock::decline_bias_in_this_thread() noexcept { declines_bias = true; }
 // The next thread to take a seat inherits its biases.
 bool Lock::find_seat() noexcept {
   static constinit std::array<Seat, seat_count> seats{};
-  static pthread_key_t leaving;
-  static const bool can_leave = pthread_key_create(&leaving, [](void* seat) {
-                                  own_seat_ = &no_seat_;
-                                  static_cast<Seat*>(seat)->taken.store(false);
-                                }) == 0;
+  // Unlike the guard of a static variable, pthread_once survives a fork.
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  static constinit pthread_key_t leaving{};
+  static constinit bool can_leave = false;
+  pthread_once(&once, [] {
+    can_leave = pthread_key_create(&leaving, [](void* seat) {
+                  own_seat_ = &no_seat_;
+                  static_cast<Seat*>(seat)->taken.store(false);
+                }) == 0;
+  });
   if (own_seat_ != &no_seat_) return true;
   if (declines_bias || !can_leave) return false;
   for (Seat& seat : seats) {

@@ -24,14 +24,14 @@ bool faults(uint64_t word, bool writing) noexcept {
 
 // MS_ASYNC does nothing but look for holes. The raw call is not a cancellation point.
 bool is_mapped(uint64_t address, uint64_t length) noexcept {
-  static const auto page_size = static_cast<uint64_t>(getpagesize());
+  const auto page_size = static_cast<uint64_t>(getpagesize());
   const uint64_t start = address & ~(page_size - 1);
   if (address + length < address) return false;
   return length == 0 || syscall(SYS_msync, start, address + length - start, MS_ASYNC) == 0;
 }
 
 bool is_accessible(uint64_t address, uint64_t length, bool writing) noexcept {
-  static const auto page_size = static_cast<uint64_t>(getpagesize());
+  const auto page_size = static_cast<uint64_t>(getpagesize());
   constexpr int populate_read = 22;  // Since Linux 5.14, and not for device memory.
   constexpr int populate_write = 23;
   const uint64_t start = address & ~(page_size - 1);

@@ -8,10 +8,10 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <span>
 
 #include "base/lock.h"
+#include "base/thread.h"
 
 namespace dapple {
 namespace {
@@ -48,19 +48,6 @@ epoll_event tagged(uint32_t events, int fd, uint32_t serial) {
 }
 
 }  // namespace
-
-pthread_t start_quiet_thread(const char* name, void* (*body)(void*), void* argument) {
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  pthread_t thread{};
-  const int failure = pthread_create(&thread, nullptr, body, argument);
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  if (failure != 0) throw_exhausted("pthread_create", failure);
-  pthread_setname_np(thread, name);
-  return thread;
-}
 
 Watch::Watch(Reactor& reactor, int fd, uint32_t events, std::function<void(uint32_t)> ready)
     : reactor_{reactor}, fd_{fd}, serial_{reactor.next_serial_++}, ready_{std::move(ready)} {
@@ -127,7 +114,7 @@ void Reactor::start() {
     static_cast<Reactor*>(self)->run();
     return nullptr;
   };
-  thread_ = start_quiet_thread("dapple", body, this);
+  thread_ = start_quiet_thread("dapple", Stack::modest, body, this);
   started_ = true;
 }
 

@@ -130,7 +130,4 @@ class DAPPLE_EXPORT Reactor {
   std::atomic<bool> stopping_{false};
 };
 
-// Starts a thread with every signal blocked.
-DAPPLE_EXPORT pthread_t start_quiet_thread(const char* name, void* (*body)(void*), void* argument);
-
 }  // namespace dapple

@@ -38,13 +38,11 @@ std::atomic<Registration*> registrations;
 // held across dlopen: a library's constructor may register while it holds the dynamic linker's lock.
 std::recursive_mutex mutex;
 
-std::unique_lock<std::recursive_mutex> lock_registrations() {
-  static const int fork_handlers = pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
-                                                  // The child's thread has another id, so it cannot unlock.
-                                                  [] { new (&mutex) std::recursive_mutex; });
-  static_cast<void>(fork_handlers);
-  return std::unique_lock{mutex};
-}
+// The child's thread has another id, so it cannot unlock.
+[[maybe_unused]] const int holds_it_across_forks =
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { new (&mutex) std::recursive_mutex; });
+
+std::unique_lock<std::recursive_mutex> lock_registrations() { return std::unique_lock{mutex}; }
 
 template <class Predicate>
 Registration* find_if(Predicate&& suits) {

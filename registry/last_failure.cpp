@@ -9,12 +9,13 @@ namespace {
 
 // A key rather than thread_local: glibc aborts the process when it has no memory for one of those.
 std::optional<pthread_key_t> key() noexcept {
-  static const std::optional<pthread_key_t> made = []() -> std::optional<pthread_key_t> {
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;  // Unlike a static's guard, it survives a fork.
+  static constinit std::optional<pthread_key_t> made;
+  pthread_once(&once, [] {
     pthread_key_t created{};
     const auto destroy = [](void* failure) { delete static_cast<Failure*>(failure); };
-    if (pthread_key_create(&created, destroy) != 0) return std::nullopt;
-    return created;
-  }();
+    if (pthread_key_create(&created, destroy) == 0) made = created;
+  });
   return made;
 }
 

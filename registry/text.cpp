@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <new>
 
+#include "base/fork.h"
+
 namespace dapple::registry {
 namespace {
 
@@ -49,6 +51,7 @@ const Encoding* wide_encoding_of(std::string_view bytes) {
 
 // Takes characters off `bytes`, up to a unit that is none, and writes their UTF-8: at most twice as much.
 void convert(const char* encoding, std::string_view& bytes, char*& out) {
+  const NoFork no_fork;
   iconv_t converter = iconv_open("UTF-8", encoding);
   if (reinterpret_cast<intptr_t>(converter) == -1) throw std::bad_alloc{};
   char* in = const_cast<char*>(bytes.data());

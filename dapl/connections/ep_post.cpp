@@ -9,6 +9,9 @@
 namespace dapple {
 namespace {
 
+// Every device takes this much, so its limit need not be looked up.
+constexpr uint32_t longest_simple_request = 1U << 20;
+
 // The arguments that all posts share, and their numbers in the client's call.
 struct Post {
   Op op;
@@ -45,7 +48,7 @@ template <class Complete>
     queue->start(Op::receive, work);
     return DAT_SUCCESS;
   }
-  if (length > UINT32_MAX) [[unlikely]]
+  if (length > longest_simple_request && length > queue.ep().ia().info().max_message_size) [[unlikely]]
     return error(DAT_LENGTH_ERROR);
   if (const DAT_RETURN refusal = complete(work)) [[unlikely]]
     return refusal;
@@ -98,7 +101,8 @@ template <Op op, class HeldQueue>
   if (!queue || !queue->admits_easily()) [[unlikely]]
     return false;
   const Segment segment = read_segment(*segments);
-  if (segment.segment_length == 0) [[unlikely]]
+  if (segment.segment_length == 0 || (op != Op::receive && segment.segment_length > longest_simple_request))
+      [[unlikely]]
     return false;
 
   // A transport may do the whole of a small request on the spot, which then never enters the queue.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/reactor.h"
+#include "base/thread.h"
 
 namespace dapple {
 
@@ -51,7 +51,7 @@ AgentThread::Ticket AgentThread::prepare(DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_
       (*own_share)->run();
       return nullptr;
     };
-    calls->thread_ = start_quiet_thread("dapple-agent", body, share.get());
+    calls->thread_ = start_quiet_thread("dapple-agent", Stack::usual, body, share.get());
     [[maybe_unused]] const Share* owned_by_thread = share.release();
     calls_ = calls;
   }

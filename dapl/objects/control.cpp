@@ -11,7 +11,7 @@ ControlScope::ControlScope(DAT_HANDLE handle) {
   std::mutex* mutex = cell->adapter_mutex.load(std::memory_order_relaxed);
   if (mutex == nullptr) return;
   adapter_ = std::unique_lock{*mutex};
-  if (!live()) return;
+  if (!live() || cell_at(handle) == nullptr) return;
   object_ = cell->object.load(std::memory_order_relaxed);
   ia_ = &object_->ia();
   ia_->reactor().run_urgent_tasks();

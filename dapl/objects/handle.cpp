@@ -1,103 +1,178 @@
 #include "dapl/objects/handle.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cstdlib>
+#include <algorithm>
+#include <bit>
+#include <boost/intrusive/list.hpp>
+#include <memory>
+#include <span>
 
 #include "base/failure.h"
+#include "base/fork.h"
+#include "base/memory.h"
 
 namespace dapple {
 
-CellRange cell_range;
+constinit std::array<std::atomic<uintptr_t>, 2048> chunk_ends{};
 
 namespace {
 
-constexpr size_t largest_range = size_t{1} << 30;
-constexpr size_t smallest_range = size_t{1} << 22;
+// How many cells are handed out between the release of one and its reuse.
+constexpr uint64_t resting_time = uint64_t{1} << 17;
+constexpr size_t most_cells = size_t{1} << 25;
+constexpr size_t sites_in_row = 64;
+constexpr size_t rows_in_chunk = chunk_size / sizeof(Site) / sites_in_row;
+static_assert(most_cells * sizeof(Site) / chunk_size <= chunk_ends.size() / 2, "map_chunk needs a choice");
 
-// Never destroyed: a client may exit with everything open.
-struct Allocator {
-  std::mutex mutex;
-  Cell* cells = nullptr;
-  size_t page_size = 0;
-  size_t page_count = 0;
-  uint16_t* live_by_page = nullptr;
-  size_t next = 0;
+// Sites rest, and are reused, a row at a time. This is kept apart from them, so that their pages can go.
+struct Row : boost::intrusive::list_base_hook<> {
+  Site* sites = nullptr;
+  uint64_t taken = 0;
+  uint64_t last_release = 0;  // As a count of cells handed out.
+  std::array<uint8_t, sites_in_row> uses{};
+};
 
-  [[nodiscard]] size_t cells_per_page() const { return page_size / sizeof(Cell); }
-} allocator;
+struct Chunk {
+  std::array<Site, rows_in_chunk * sites_in_row> sites;
+  std::array<Row, rows_in_chunk> rows;
+};
+static_assert(sizeof(Chunk::sites) == chunk_size);
 
-void* map_zeroes(void* at, size_t size) {
+Chunk& chunk_of(const void* inside) {
+  return *reinterpret_cast<Chunk*>(address_of(inside) & ~(chunk_size - 1));
+}
+
+std::byte* map_zeroes(void* at, size_t size) {
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at != nullptr ? MAP_FIXED : 0);
   void* memory = mmap(at, size, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   madvise(memory, size, MADV_NOHUGEPAGE);
-  return memory;
+  return static_cast<std::byte*>(memory);
 }
 
-// Every inherited handle dies. The live counts stay, so the child never hands those values out again.
+// Maps more than is needed, and keeps an aligned part whose place in the table is free. Null on failure.
+Chunk* map_chunk() {
+  const auto page_size = static_cast<size_t>(getpagesize());
+  const size_t size = (sizeof(Chunk) + page_size - 1) / page_size * page_size;
+  for (size_t slack = chunk_size;; slack *= 2) {
+    std::byte* const first = map_zeroes(nullptr, size + slack);
+    if (first == nullptr) return nullptr;
+    for (size_t skipped = -address_of(first) % chunk_size; skipped < slack; skipped += chunk_size) {
+      if (chunk_end_for(address_of(first) + skipped) != 0) continue;
+      if (skipped != 0) munmap(first, skipped);
+      munmap(first + skipped + size, slack - skipped);
+      return reinterpret_cast<Chunk*>(first + skipped);
+    }
+    munmap(first, size + slack);
+  }
+}
+
+class Allocator {
+ public:
+  Cell& allocate() {
+    if (offered_ == 0) take_next_row();
+    const auto index = static_cast<size_t>(std::countr_zero(offered_));
+    offered_ &= offered_ - 1;
+    current_->taken |= uint64_t{1} << index;
+    ++handed_out_;
+    Site& site = current_->sites[index];
+    const DAT_PROVIDER*& door = site.doors[current_->uses[index]++ % site.doors.size()];
+    door = &provider_table;
+    site.cell.handle.store(static_cast<void*>(&door), std::memory_order_relaxed);
+    return site.cell;
+  }
+
+  void release(Cell& cell) noexcept {
+    cell.handle.store(nullptr, std::memory_order_relaxed);
+    const size_t index = address_of(&cell) % chunk_size / sizeof(Site);
+    Row& row = chunk_of(&cell).rows[index / sites_in_row];
+    row.taken &= ~(uint64_t{1} << index % sites_in_row);
+    row.last_release = handed_out_;
+    if (row.is_linked()) resting_.erase(resting_.iterator_to(row));
+    resting_.push_back(row);
+    if (row.taken == 0) give_back_pages(row);
+  }
+
+ private:
+  // Where memory has run out, a shorter rest is better than a refusal.
+  void take_next_row() {
+    const bool has_rested = !resting_.empty() && handed_out_ - resting_.front().last_release >= resting_time;
+    const int failure = has_rested || !unused_.empty() ? 0 : add_chunk();
+    if (failure != 0 && resting_.empty()) throw_exhausted("making room for a handle", failure);
+    if (has_rested || failure != 0) {
+      current_ = &resting_.front();
+      resting_.pop_front();
+    } else {
+      current_ = &unused_.front();
+      unused_ = unused_.subspan(1);
+    }
+    offered_ = ~current_->taken;
+  }
+
+  // Returns an error number.
+  int add_chunk() {
+    if (cells_ == most_cells) return ENOSPC;
+    Chunk* chunk = map_chunk();
+    if (chunk == nullptr) return errno;
+    unused_ = *std::construct_at(&chunk->rows);
+    for (size_t index = 0; index < rows_in_chunk; ++index)
+      unused_[index].sites = &chunk->sites[index * sites_in_row];
+    cells_ += chunk->sites.size();
+    chunk_end_for(address_of(chunk)).store(address_of(chunk) + chunk_size - 1, std::memory_order_release);
+    return 0;
+  }
+
+  // A page may hold several rows.
+  void give_back_pages(const Row& emptied) const noexcept {
+    constexpr size_t row_size = sites_in_row * sizeof(Site);
+    const size_t count = std::max<size_t>(static_cast<size_t>(getpagesize()) / row_size, 1);
+    const std::span<const Row> all = chunk_of(emptied.sites).rows;
+    const auto rows = all.subspan(static_cast<size_t>(&emptied - all.data()) / count * count, count);
+    const auto is_used = [&](const Row& row) {
+      return row.taken != 0 || (&row == current_ && offered_ != 0);
+    };
+    if (std::ranges::none_of(rows, is_used)) madvise(rows.front().sites, count * row_size, MADV_DONTNEED);
+  }
+
+  boost::intrusive::list<Row> resting_;  // By last release. Each has a free site.
+  std::span<Row> unused_;
+  Row* current_ = nullptr;
+  uint64_t offered_ = 0;  // The sites of the current row that have rested.
+  uint64_t handed_out_ = 0;
+  size_t cells_ = 0;
+};
+
+// Under allocator_mutex. Never destroyed: a client may exit with everything open.
+Allocator& allocator() {
+  alignas(Allocator) static constinit std::array<std::byte, sizeof(Allocator)> storage{};
+  static constinit Allocator* made = nullptr;
+  if (made == nullptr) made = new (storage.data()) Allocator;
+  return *made;
+}
+
+// Every inherited handle dies. Its cell stays taken, so the child never hands that value out again.
 void forget_cells_in_child() {
-  if (allocator.cells != nullptr) map_zeroes(allocator.cells, allocator.page_count * allocator.page_size);
-  allocator.mutex.unlock();
-}
-
-[[maybe_unused]] const int registered =
-    pthread_atfork([] { allocator.mutex.lock(); }, [] { allocator.mutex.unlock(); }, forget_cells_in_child);
-
-void reserve_range() {
-  allocator.page_size = static_cast<size_t>(getpagesize());
-  for (size_t size = largest_range; size >= smallest_range; size /= 4) {
-    const size_t pages = size / allocator.page_size;
-    auto* memory = static_cast<std::byte*>(map_zeroes(nullptr, size + pages * sizeof(uint16_t)));
-    if (memory == nullptr) continue;
-    allocator.cells = reinterpret_cast<Cell*>(memory);
-    allocator.live_by_page = reinterpret_cast<uint16_t*>(memory + size);
-    allocator.page_count = pages;
-    cell_range.start.store(reinterpret_cast<uintptr_t>(memory), std::memory_order_relaxed);
-    cell_range.size.store(size, std::memory_order_release);
-    return;
+  for (const uintptr_t end : chunk_ends) {
+    if (end != 0) map_zeroes(&chunk_of(at_address(end)), chunk_size);
   }
-  throw_exhausted("mmap of the handle range");
 }
 
-void move_to_empty_page() {
-  size_t page = allocator.next / allocator.cells_per_page();
-  for (size_t tried = 0; tried < allocator.page_count; ++tried, ++page) {
-    page %= allocator.page_count;
-    if (allocator.live_by_page[page] != 0) continue;
-    allocator.next = page * allocator.cells_per_page();
-    return;
-  }
-  throw_exhausted("the handle range", ENOSPC);
-}
+ForkSafeMutex allocator_mutex{forget_cells_in_child};
 
 }  // namespace
 
 Cell& allocate_cell() {
-  const std::lock_guard lock{allocator.mutex};
-  if (allocator.cells == nullptr) reserve_range();
-  if (allocator.next % allocator.cells_per_page() == 0) move_to_empty_page();
-  ++allocator.live_by_page[allocator.next / allocator.cells_per_page()];
-  Cell& cell = allocator.cells[allocator.next++];
-  cell.provider = &provider_table;
-  return cell;
+  const std::lock_guard lock{allocator_mutex};
+  return allocator().allocate();
 }
 
 void release_cell(Cell& cell) noexcept {
-  const std::lock_guard lock{allocator.mutex};
-  const size_t per_page = allocator.cells_per_page();
-  const size_t page = static_cast<size_t>(&cell - allocator.cells) / per_page;
-  const bool still_filling = allocator.next / per_page == page && allocator.next % per_page != 0;
-  if (--allocator.live_by_page[page] == 0 && !still_filling) {
-    madvise(&allocator.cells[page * per_page], allocator.page_size, MADV_DONTNEED);
-  }
+  const std::lock_guard lock{allocator_mutex};
+  allocator().release(cell);
 }
 
-bool is_own_handle(DAT_HANDLE handle) noexcept {
-  const uintptr_t size = cell_range.size.load(std::memory_order_acquire);
-  return reinterpret_cast<uintptr_t>(handle) - cell_range.start.load(std::memory_order_relaxed) < size;
-}
+bool is_own_handle(DAT_HANDLE handle) noexcept { return is_in_chunk(address_of(handle)); }
 
 }  // namespace dapple

@@ -1,5 +1,8 @@
 #include "dapl/objects/ia.h"
 
+#include "base/fork.h"
+#include "base/thread.h"
+
 namespace dapple {
 
 struct AdapterMutex::Slot {
@@ -29,8 +32,14 @@ Ia::Ia(AdapterSpec spec) : Object{*this, type}, spec_{std::move(spec)}, reactor_
   go_live(mutex());
 }
 
+Ia::~Ia() {
+  const NoFork no_fork;
+  device_.reset();
+}
+
 void Ia::open(const TransportModule& transport) {
-  device_ = transport.open(*this, spec_);
+  const NoFork no_fork;
+  run_on_ample_stack([&] { device_ = transport.open(*this, spec_); });
   address_ = info().address;
 }
 

@@ -37,6 +37,8 @@ class Ia : public AdapterMutex, public Object, public Host {
   static constexpr DAT_HANDLE_TYPE type = DAT_HANDLE_TYPE_IA;
   static constexpr DAT_RETURN_SUBTYPE role = DAT_INVALID_HANDLE_IA;
 
+  ~Ia() override;
+
   Reactor& reactor() noexcept final { return reactor_; }
   KeyTable& keys() noexcept final { return keys_; }
   [[nodiscard]] Device& device() const noexcept { return *device_; }

@@ -22,7 +22,7 @@ class Object : public boost::intrusive::list_base_hook<>, public OwnsItsLines {
     release_cell(cell_);
   }
 
-  [[nodiscard]] DAT_HANDLE handle() const noexcept { return &cell_; }
+  [[nodiscard]] DAT_HANDLE handle() const noexcept { return cell_.handle.load(std::memory_order_relaxed); }
   [[nodiscard]] DAT_HANDLE_TYPE handle_type() const noexcept { return type_; }
   [[nodiscard]] Ia& ia() const noexcept { return ia_; }
   // The data path's lock, in an EVD, a CNO or an SRQ.

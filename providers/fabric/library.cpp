@@ -85,10 +85,16 @@ std::string version_text(uint32_t version) {
 
 void check(long result, std::string_view call) {
   if (result >= 0) return;
+  if (result == -EMFILE || result == -ENFILE) throw_exhausted(call, static_cast<int>(-result));
+  check_descriptors(call);
   throw Failure{out_of(DAT_RESOURCE_MEMORY), Step::resource,
                 std::string{call} + ": " + library().strerror(static_cast<int>(-result))};
 }
 
-void check_descriptors(std::string_view call) { (void)Fd::checked(eventfd(0, EFD_CLOEXEC), call); }
+// A call that fails gives back those that it got.
+void check_descriptors(std::string_view call) {
+  std::array<Fd, 4> trial;
+  for (Fd& fd : trial) fd = Fd::checked(eventfd(0, EFD_CLOEXEC), call);
+}
 
 }  // namespace dapple::fabric

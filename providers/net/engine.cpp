@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/cpu.h"
+#include "base/fork.h"
 
 namespace dapple::net {
 namespace {
@@ -40,7 +41,7 @@ constexpr auto long_stream_gap = 1ms;
 constexpr auto lull_time = 1us;
 
 // Engines that are open, for `say_farewells_at_exit`.
-std::mutex open_mutex;
+ForkSafeMutex open_mutex;
 Engine* first_open = nullptr;
 
 }  // namespace
@@ -95,9 +96,7 @@ Engine::Engine(Reactor& reactor, KeyTable& keys, Medium& medium)
       deliver_{reactor, [this] { deliver(); }},
       process_{getpid()} {
   keys.share_lock(*this);
-  [[maybe_unused]] static const int registered =
-      std::atexit(say_farewells_at_exit) +
-      pthread_atfork([] { open_mutex.lock(); }, [] { open_mutex.unlock(); }, [] { open_mutex.unlock(); });
+  [[maybe_unused]] static const int registered = std::atexit(say_farewells_at_exit);
   const std::lock_guard lock{open_mutex};
   next_open_ = std::exchange(first_open, this);
 }

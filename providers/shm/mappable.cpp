@@ -1,14 +1,13 @@
 #include "providers/shm/mappable.h"
 
 #include <fcntl.h>
-#include <pthread.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <map>
 #include <mutex>
 
 #include "base/cancellation.h"
+#include "base/fork.h"
 #include "base/memory.h"
 #include "providers/shm/mapping.h"
 #include "providers/shm/module.h"
@@ -22,21 +21,17 @@ struct Block {
   Mapping mapping;
 };
 
-std::mutex mutex;
 uint64_t last_id = 0;
 // By start. Never destroyed: a client may exit while peers still use its blocks.
 std::map<uint64_t, Block>* blocks = nullptr;
 
 // A child shares the blocks with its parent, like any shared mapping, but its files have been closed.
 void disown_files_in_child() {
-  if (blocks != nullptr) {
-    for (auto& [start, block] : *blocks) block.file.release();
-  }
-  mutex.unlock();
+  if (blocks == nullptr) return;
+  for (auto& [start, block] : *blocks) block.file.release();
 }
 
-[[maybe_unused]] const int disowns_in_child =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, disown_files_in_child);
+ForkSafeMutex mutex{disown_files_in_child};
 
 }  // namespace
 
@@ -61,8 +56,11 @@ bool free_mappable(void* address) {
   if (blocks == nullptr) return false;
   const auto found = blocks->find(address_of(address));
   if (found == blocks->end()) return false;
-  // Peers keep their mappings, so the pages are released explicitly.
-  if (found->second.file) madvise(address, found->second.mapping.size(), MADV_REMOVE);
+  // Peers keep their mappings, so the pages are released explicitly. MADV_REMOVE would refuse locked ones.
+  if (const Block& block = found->second; block.file) {
+    fallocate(block.file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+              static_cast<off_t>(block.mapping.size()));
+  }
   blocks->erase(found);
   return true;
 }

@@ -31,8 +31,18 @@ Mapping::Mapping(const Fd& file, size_t size, bool inherited) {
     throw Failure{error(DAT_INTERNAL_ERROR), Step::resource,
                   "a peer's shared segment is not what it should be"};
   }
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  // Under mlockall, mmap brings in every page that it may access, and mprotect none of a shared mapping.
+  // Tables and a peer's blocks are used sparsely, so their pages are locked as they are touched.
+  constexpr size_t largest_dense = size_t{1} << 20;
+  constexpr int read_write = PROT_READ | PROT_WRITE;
+  const bool is_sparse = !inherited && size > largest_dense;
+  void* start = mmap(nullptr, size, is_sparse ? PROT_NONE : read_write, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) throw_exhausted("mmap");
+  if (is_sparse && mprotect(start, size, read_write) != 0) {
+    const int cause = errno;
+    munmap(start, size);
+    throw_exhausted("mprotect", cause);
+  }
   if (!inherited) madvise(start, size, MADV_DONTFORK);
   start_ = static_cast<std::byte*>(start);
   size_ = size;

@@ -10,22 +10,33 @@
 #include <climits>
 #include <optional>
 
+#include "base/fork.h"
 #include "base/network.h"
 
 namespace dapple::verbs::cma {
 namespace {
 
-// No other name is looked up, so a line for an absent interface never waits for a name server.
-std::optional<in_addr> address_if_own_host_name(const std::string& name) {
+std::string own_host_name() {
   std::array<char, HOST_NAME_MAX + 1> own{};
-  if (gethostname(own.data(), own.size() - 1) != 0 || name != own.data()) return std::nullopt;
+  gethostname(own.data(), own.size() - 1);
+  return own.data();
+}
+
+std::optional<in_addr> own_host_address() {
   addrinfo wanted{};
   wanted.ai_family = AF_INET;
   addrinfo* found = nullptr;
-  if (getaddrinfo(name.c_str(), nullptr, &wanted, &found) != 0) return std::nullopt;
+  if (getaddrinfo(own_host_name().c_str(), nullptr, &wanted, &found) != 0) return std::nullopt;
   const in_addr address = reinterpret_cast<const sockaddr_in*>(found->ai_addr)->sin_addr;
   freeaddrinfo(found);
   return address;
+}
+
+// No other name is looked up, so a line for an absent interface never waits for a name server.
+std::optional<in_addr> address_if_own_host_name(const std::string& name) {
+  if (name != own_host_name()) return std::nullopt;
+  require_usable_after_fork("getaddrinfo", [] { (void)own_host_address(); });
+  return own_host_address();
 }
 
 InterfaceAddress interface_of(const std::string& instance) {

@@ -2,19 +2,35 @@
 
 #include <charconv>
 
+#include "base/fork.h"
 #include "providers/verbs/device.h"
+#include "providers/verbs/owned.h"
 #include "providers/verbs/rdma_core.h"
 
 namespace dapple::verbs {
 namespace {
+
+void take_libibverbs_lock() {
+  load_libibverbs();
+  const Owned<ibv_device*> devices{ibv_get_device_list(nullptr)};
+}
+
+void take_librdmacms_lock() {
+  load_librdmacm();
+  const Owned<rdma_event_channel> channel{rdma_create_event_channel()};
+  rdma_cm_id* id = nullptr;
+  if (channel && rdma_create_id(channel.get(), &id, nullptr, RDMA_PS_TCP) == 0) rdma_destroy_id(id);
+}
 
 // Instance data is "DEVICE PORT". For librdmacm the device is a network interface and the port is unused.
 std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
   const std::string& data = spec.instance_data;
   const size_t blank = data.find(' ');
   const std::string instance = data.substr(0, blank);
+  require_usable_after_fork("libibverbs", take_libibverbs_lock);
   load_libibverbs();
   if (spec.variant != "scm" && spec.variant != "ucm") {
+    require_usable_after_fork("librdmacm", take_librdmacms_lock);
     load_librdmacm();
     return open_cma(host, spec, instance);
   }

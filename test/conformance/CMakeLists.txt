@@ -3,12 +3,14 @@ dapple_add_test_program(dapple-conformance
   adapter_test.cpp address_test.cpp api_table.cpp busy_cno_test.cpp client_rules_test.cpp connection_test.cpp database_test.cpp
   dying_peer_test.cpp endpoint_test.cpp event_test.cpp extension_test.cpp fairness_test.cpp footprint.cpp
   memory_test.cpp misuse_test.cpp model_test.cpp order_test.cpp process_test.cpp resource_test.cpp
+  confinement_test.cpp fork_test.cpp limit_test.cpp
   shared_queue_test.cpp silent_caller_test.cpp transfer_test.cpp transfer_error_test.cpp
   LIBRARIES dapple-test-support ${CMAKE_DL_LIBS})
 
 # Again on the routes of a busy connection: see test/support/polling.h. The tests left out would count the
 # harness's own calls and memory, fill their EVDs, or only make connections by the hundred.
 set(not_polled Adapter.* Exhaustion.* Leaks.* Frugality.* SharedMemoryOnly.* Extensions.CountersCountAndReset
+  Confined.* Fork.ChildOpens* Reported*
   TransferEvents.ResizeUnderLoad* TransferEvents.CompletionsOutnumbering* TransferEvents.EvdThatIsNeverEmptied*)
 list(JOIN not_polled ":" not_polled)
 set(chosen *)

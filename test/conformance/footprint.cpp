@@ -32,10 +32,15 @@ constinit std::atomic<uint64_t> malloc_calls{0};
 constinit std::atomic<uint64_t> failing_call{0};
 constinit std::atomic<int64_t> live_blocks{0};
 constinit thread_local bool is_watcher = false;
+constinit std::atomic<uint32_t> shortage_odds{0};
+constinit std::atomic<uint64_t> shortage_draws{0};
+constinit std::atomic<uint64_t> shortage_strikes{0};
+constinit thread_local bool has_shelter = false;
 
 bool is_counted() { return (is_watcher ? counts_watcher : counts_others).load(relaxed); }
 bool must_fail() {
-  return is_counted() && fallible_calls.fetch_add(1, relaxed) + 1 == failing_call.load(relaxed);
+  return (is_counted() && fallible_calls.fetch_add(1, relaxed) + 1 == failing_call.load(relaxed)) ||
+         Shortage::strikes();
 }
 
 void* allocate(size_t size, size_t alignment) noexcept {
@@ -102,7 +107,9 @@ Footprint Footprint::now() {
 
 std::string Footprint::describe() const {
   return std::to_string(descriptors) + " descriptors, " + std::to_string(threads) + " threads, " +
-         std::to_string(shared_mappings) + " shared mappings, " + std::to_string(blocks) + " blocks";
+         std::to_string(shared_mappings) + " shared and " + std::to_string(private_mappings) +
+         " private mappings, " + std::to_string(blocks) + " blocks, " + std::to_string(heap_bytes >> 10U) +
+         " KiB of heap, " + std::to_string(resident_bytes >> 10U) + " KiB resident";
 }
 
 Acquisitions::Acquisitions(By threads, uint64_t failing) {
@@ -123,6 +130,45 @@ Acquisitions::~Acquisitions() {
 uint64_t Acquisitions::count() const { return fallible_calls.load(relaxed) + malloc_calls.load(relaxed); }
 bool Acquisitions::has_failed_one() const {
   return fallible_calls.load(relaxed) >= failing_call.load(relaxed);
+}
+
+Shortage::Shortage(uint32_t one_in, uint64_t seed) {
+  shortage_draws.store(seed, relaxed);
+  shortage_odds.store(one_in, relaxed);
+}
+
+Shortage::~Shortage() { shortage_odds.store(0, relaxed); }
+
+void Shortage::shelter_this_thread(bool is_sheltered) noexcept { has_shelter = is_sheltered; }
+
+bool Shortage::strikes() noexcept {
+  const uint32_t odds = shortage_odds.load(relaxed);
+  if (odds == 0 || has_shelter || Random{shortage_draws.fetch_add(1, relaxed)}.below(odds) != 0) return false;
+  shortage_strikes.fetch_add(1, relaxed);
+  return true;
+}
+
+uint64_t Shortage::strikes_so_far() noexcept { return shortage_strikes.load(relaxed); }
+
+void expect_footprint(const Footprint& before, Where where) {
+  const auto is_back = [&](const Footprint& now) {
+    return now.descriptors == before.descriptors && now.threads <= before.threads &&
+           now.shared_mappings == before.shared_mappings && now.blocks <= before.blocks;
+  };
+  for (const Deadline deadline; !is_back(Footprint::now()); usleep(1000)) {
+    if (deadline.passed()) fail("had " + before.describe() + "; now " + Footprint::now().describe(), where);
+  }
+}
+
+void expect_memory_as(const Footprint& before, Where where) {
+  expect_footprint(before, where);
+  if (sanitized) return;
+  const Footprint after = Footprint::now();
+  if (after.private_mappings > before.private_mappings + 8 ||
+      after.heap_bytes > before.heap_bytes + (128U << 10U) ||
+      after.resident_bytes > before.resident_bytes + (8U << 20U)) {
+    fail("had " + before.describe() + "; now " + after.describe(), where);
+  }
 }
 
 }  // namespace dapple::test

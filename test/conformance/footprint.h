@@ -5,6 +5,8 @@
 #include <set>
 #include <string>
 
+#include "test/support/checks.h"
+
 namespace dapple::test {
 
 std::set<int> open_descriptors();
@@ -40,5 +42,25 @@ class Acquisitions {
   [[nodiscard]] uint64_t count() const;
   [[nodiscard]] bool has_failed_one() const;
 };
+
+// While it lives, one in so many of the fallible calls above fails, in every thread that is not sheltered.
+class Shortage {
+ public:
+  Shortage(uint32_t one_in, uint64_t seed);
+  ~Shortage();
+  Shortage(const Shortage&) = delete;
+  Shortage& operator=(const Shortage&) = delete;
+
+  static void shelter_this_thread(bool is_sheltered) noexcept;
+  // Whether this thread's next fallible call is to fail.
+  static bool strikes() noexcept;
+  static uint64_t strikes_so_far() noexcept;
+};
+
+// Waits until the process holds no more than it did. A joined thread lingers in /proc for a moment, so
+// `before` may have counted one too.
+void expect_footprint(const Footprint& before, Where where = {});
+// Also compares the heap and the resident memory, with margins for the C library's caches.
+void expect_memory_as(const Footprint& before, Where where = {});
 
 }  // namespace dapple::test

@@ -17,12 +17,6 @@
 namespace dapple::test {
 namespace {
 
-int exit_status_of(pid_t child) {
-  int status = 0;
-  eventually([&] { return waitpid(child, &status, WNOHANG) == child; });
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
 TEST(AbruptClose, ReleasesWaitersRefusesRequestsAndStopsTraffic) {
   constexpr size_t size = 100'000;
   Pair pair;

@@ -1,5 +1,4 @@
 // Running out of resources, leaking them, and not using them.
-#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <linux/capability.h>
 #include <sys/mman.h>
@@ -14,6 +13,7 @@
 
 #include "test/conformance/api_table.h"
 #include "test/conformance/footprint.h"
+#include "test/support/environment.h"
 #include "test/support/peer.h"
 #include "test/support/thread.h"
 
@@ -21,35 +21,6 @@ namespace dapple::test {
 namespace {
 
 using By = Acquisitions::By;
-
-// A joined thread lingers in /proc for a moment, so `before` may have counted one too.
-void expect_footprint(const Footprint& before, Where where = {}) {
-  const auto is_back = [&](const Footprint& now) {
-    return now.descriptors == before.descriptors && now.threads <= before.threads &&
-           now.shared_mappings == before.shared_mappings && now.blocks <= before.blocks;
-  };
-  for (const Deadline deadline; !is_back(Footprint::now()); usleep(1000)) {
-    if (deadline.passed()) fail("had " + before.describe() + "; now " + Footprint::now().describe(), where);
-  }
-}
-
-// Lets the process open `spare` more descriptors.
-class DescriptorLimit {
- public:
-  explicit DescriptorLimit(uint64_t spare) {
-    getrlimit(RLIMIT_NOFILE, &previous_);
-    int limit = 0;
-    for (uint64_t unused = 0; (unused += fcntl(limit, F_GETFD) < 0 ? 1 : 0) <= spare;) ++limit;
-    const rlimit lowered{static_cast<rlim_t>(limit), previous_.rlim_max};
-    setrlimit(RLIMIT_NOFILE, &lowered);
-  }
-  ~DescriptorLimit() { setrlimit(RLIMIT_NOFILE, &previous_); }
-  DescriptorLimit(const DescriptorLimit&) = delete;
-  DescriptorLimit& operator=(const DescriptorLimit&) = delete;
-
- private:
-  rlimit previous_{};
-};
 
 struct Attempt {
   DAT_RETURN code;
@@ -127,10 +98,17 @@ TEST(Exhaustion, EachAllocationOfEachFunctionFailsInTurn) {
   });
 }
 
+void expect_memory_not_blamed(DAT_RETURN code) {
+  if (!has_type(code, DAT_INSUFFICIENT_RESOURCES)) return;
+  EXPECT_NE(DAT_GET_SUBTYPE(code), DAT_RESOURCE_MEMORY);
+  EXPECT_NE(DAT_GET_SUBTYPE(code), DAT_RESOURCE_MEMORY_REGION);
+}
+
 TEST(Exhaustion, EachDescriptorOfEachFunctionFailsInTurn) {
   expect_clean_refusals([](Call& call, uint64_t number) {
     const DescriptorLimit limit{number - 1};
     const DAT_RETURN code = call.run();
+    expect_memory_not_blamed(code);
     return Attempt{code, !has_type(code, DAT_INSUFFICIENT_RESOURCES)};
   });
 }
@@ -189,6 +167,7 @@ bool attempt_connection(TwoSides& sides, const Listener& listener, std::optional
   std::optional<DescriptorLimit> limit;
   if (descriptors) limit.emplace(*descriptors);
   const auto goes_ahead = [&](DAT_RETURN code) {
+    expect_memory_not_blamed(code);
     if (!limit || !has_type(code, DAT_INSUFFICIENT_RESOURCES)) ok(code);
     return code == DAT_SUCCESS;
   };
@@ -225,6 +204,20 @@ TEST(Exhaustion, EachDescriptorOfAHandshakeFailsInTurn) {
     pair.expect_healthy();
   }
   expect_footprint(before);
+}
+
+TEST(Exhaustion, HandshakeThatFailsForLackOfDescriptorsSaysSo) {
+  int failures = 0;
+  for (uint64_t spare = 0; spare < static_cast<uint64_t>(scaled(8, 2)); ++spare) {
+    const CapturedLog log;
+    TwoSides sides;
+    if (attempt_connection(sides, sides.server_side.listen(), spare)) continue;
+    ++failures;
+    EXPECT_TRUE(log.contains("Too many open files") || log.contains("ulimit -n"))
+        << "with " << spare << " to spare";
+  }
+  // The RDMA connection manager needs none.
+  EXPECT_TRUE(failures > 0 || !is_own_transport());
 }
 
 TEST(Exhaustion, EachAllocationOfTheProgressThreadsFailsInTurn) {
@@ -297,17 +290,11 @@ void cycle(bool is_tidy) {
   ok(pair.server_side.close(DAT_CLOSE_GRACEFUL_FLAG));
 }
 
-// The margins are for the C library's caches, which do not grow with the number of cycles.
 void expect_flat(int cycles, const std::function<void(int)>& body) {
   for (int count = 0; count < 2; ++count) body(count);
   const Footprint before = Footprint::now();
   for (int count = 0; count < cycles; ++count) body(count);
-  expect_footprint(before);
-  if (sanitized) return;
-  const Footprint after = Footprint::now();
-  EXPECT_LE(after.private_mappings, before.private_mappings + 8);
-  EXPECT_LE(after.heap_bytes, before.heap_bytes + (128U << 10U));
-  EXPECT_LE(after.resident_bytes, before.resident_bytes + (8U << 20U));
+  expect_memory_as(before);
 }
 
 TEST(Leaks, OpenConnectTransferAndCloseLeaveNothing) {

@@ -12,8 +12,8 @@ dapple_add_test(conformance COMMAND dapple-conformance --gtest_filter=-${two_use
 dapple_add_test(conformance.two-users COMMAND dapple-conformance --gtest_filter=${two_users} ON shm-direct)
 if(CMAKE_CROSSCOMPILING)
   # qemu-user lacks seccomp, adds a thread and handlers, cannot start a thread after a fork, and does
-  # not follow an exec.
-  set(native_only ${two_users}:*.SmallPolledMessagesMakeNoSystemCall:Signals.TheLibraryInstalls*:Fork.*:Unloading.*)
+  # not follow an exec. Its own memory would count as the library's.
+  set(native_only ${two_users}:*.SmallPolledMessagesMakeNoSystemCall:Signals.TheLibraryInstalls*:Fork.*:*Confined*:Unloading.*)
   dapple_add_test(conformance.emulated COMMAND dapple-conformance --gtest_filter=-${native_only}
     ON shm-staged ISOLATED LABELS cross TIMEOUT 600)
 endif()

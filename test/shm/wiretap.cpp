@@ -50,7 +50,7 @@ bool Wiretap::newest_waiting_is(shm::Kind kind) const {
 // A lock begins with the address of the seat that it is biased to. A thread's own seat is known only to the
 // library, which keeps it among its thread-local variables.
 bool is_biased_to_this_thread(DAT_EVD_HANDLE evd) {
-  void* seat = reinterpret_cast<const std::atomic<void*>&>(static_cast<Cell*>(evd)->lock).load();
+  void* seat = reinterpret_cast<const std::atomic<void*>&>(cell_behind(evd).lock).load();
   const auto holds_seat = [](dl_phdr_info* object, size_t /*size*/, void* wanted) {
     if (!std::string_view{object->dlpi_name}.ends_with("/libdat2.so.2")) return 0;
     const std::span segments{object->dlpi_phdr, object->dlpi_phnum};

@@ -46,4 +46,12 @@ bool CapturedLog::contains(const std::string& words) const {
   return captured_text().find(words) != std::string::npos;
 }
 
+DescriptorLimit::DescriptorLimit(uint64_t spare) {
+  getrlimit(RLIMIT_NOFILE, &previous_);
+  int limit = 0;
+  for (uint64_t unused = 0; (unused += fcntl(limit, F_GETFD) < 0 ? 1 : 0) <= spare;) ++limit;
+  const rlimit lowered{static_cast<rlim_t>(limit), previous_.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &lowered);
+}
+
 }  // namespace dapple::test

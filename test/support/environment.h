@@ -1,6 +1,9 @@
-// The library's variables and log, for the length of a test.
+// The library's variables, log and descriptors, for the length of a test.
 #pragma once
 
+#include <sys/resource.h>
+
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -32,6 +35,18 @@ class CapturedLog {
  private:
   ScopedVariable level_{"DAPPLE_LOG", "info"};
   int original_;
+};
+
+// Lets the process open `spare` more descriptors.
+class DescriptorLimit {
+ public:
+  explicit DescriptorLimit(uint64_t spare);
+  ~DescriptorLimit() { setrlimit(RLIMIT_NOFILE, &previous_); }
+  DescriptorLimit(const DescriptorLimit&) = delete;
+  DescriptorLimit& operator=(const DescriptorLimit&) = delete;
+
+ private:
+  rlimit previous_{};
 };
 
 }  // namespace dapple::test

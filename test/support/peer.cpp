@@ -129,10 +129,9 @@ Peer::~Peer() {
 
 int Peer::wait(Where where) {
   shutdown(fd_, SHUT_WR);
-  int status = 0;
-  eventually([&] { return waitpid(pid_, &status, WNOHANG) == pid_; }, where);
+  const int status = exit_status_of(pid_, where);
   pid_ = 0;
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  return status;
 }
 
 void Peer::expect_success(Where where) {
@@ -163,6 +162,12 @@ bool Peer::can_be_root() {
   const pid_t pid = spawn({"sudo", "-n", "true"}, environment_with({}), -1);
   int status = 1;
   return pid != 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+int exit_status_of(pid_t child, Where where) {
+  int status = 0;
+  eventually([&] { return waitpid(child, &status, WNOHANG) == child; }, where);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
 Endpoint accept_from(const Channel& other, const Side& side, const EndpointOptions& options, Where where) {

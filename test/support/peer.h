@@ -70,7 +70,7 @@ class Peer : public Channel {
 
   [[nodiscard]] pid_t pid() const { return pid_; }
 
-  // Closes the channel and waits for the exit. Returns the exit status, or 128 plus the fatal signal.
+  // Closes the channel and returns exit_status_of the process.
   int wait(Where where = {});
   void expect_success(Where where = {});
 
@@ -85,6 +85,9 @@ class Peer : public Channel {
  private:
   pid_t pid_ = 0;
 };
+
+// Waits for a child to end. Returns its exit status, or 128 plus the fatal signal.
+int exit_status_of(pid_t child, Where where = {});
 
 // The two halves of a connection between processes. Both take their ESTABLISHED event.
 Endpoint accept_from(const Channel& other, const Side& side, const EndpointOptions& options = {},

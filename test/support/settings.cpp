@@ -18,8 +18,6 @@ uint64_t number(const char* variable, uint64_t otherwise) {
   return value;
 }
 
-bool full_counts() { return number("DAPPLE_TEST_FULL", 0) != 0; }
-
 }  // namespace
 
 const char* adapter_name() {
@@ -27,12 +25,19 @@ const char* adapter_name() {
   return name != nullptr && *name != '\0' ? name : "dapple-shm";
 }
 
+bool is_own_transport() {
+  const std::string name = adapter_name();
+  return name == "dapple-shm" || name == "dapple-net";
+}
+
+bool is_full_run() { return number("DAPPLE_TEST_FULL", 0) != 0; }
+
 int scaled(int count, int floor) {
   const uint64_t share = static_cast<uint64_t>(count) * number("DAPPLE_TEST_SCALE", 100) / 100;
   return std::max(floor, static_cast<int>(share));
 }
 
-int rounds(int brief, int full) { return full_counts() ? full : scaled(brief, 2); }
+int rounds(int brief, int full) { return is_full_run() ? full : scaled(brief, 2); }
 
 bool polls_around_posts() {
   static const bool value = number("DAPPLE_TEST_POLLED", 0) != 0;
@@ -46,7 +51,9 @@ std::chrono::seconds patience() {
   return value;
 }
 
-std::chrono::seconds time_limit() { return full_counts() ? std::chrono::seconds{0} : 10 * patience(); }
+std::chrono::seconds soak_time() { return std::chrono::seconds{number("DAPPLE_SOAK_SECONDS", 0)}; }
+
+std::chrono::seconds time_limit() { return is_full_run() ? std::chrono::seconds{0} : 10 * patience(); }
 
 // SplitMix64.
 uint64_t Random::next() {

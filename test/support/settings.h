@@ -9,10 +9,16 @@ namespace dapple::test {
 // DAPPLE_TEST_IA, by default dapple-shm.
 const char* adapter_name();
 
+// Whether that is dapple-shm or dapple-net, which have no device or other library under them.
+bool is_own_transport();
+
 // `count` times DAPPLE_TEST_SCALE percent, and at least `floor`.
 int scaled(int count, int floor = 1);
 
-// The number of rounds of an endurance test: `full` if DAPPLE_TEST_FULL is 1, otherwise `brief`, scaled.
+// DAPPLE_TEST_FULL=1.
+bool is_full_run();
+
+// The number of rounds of an endurance test: `full` in a full run, otherwise `brief`, scaled.
 int rounds(int brief, int full);
 
 // DAPPLE_TEST_POLLED=1: each connection in this process is made busy first, and both its sides poll around
@@ -24,6 +30,9 @@ uint64_t seed();
 
 // How long to wait for something that must happen: DAPPLE_TEST_PATIENCE seconds, by default 30.
 std::chrono::seconds patience();
+
+// DAPPLE_SOAK_SECONDS: the least time for which the soak test runs.
+std::chrono::seconds soak_time();
 
 // How long one test may take in all, or zero for no limit.
 std::chrono::seconds time_limit();

@@ -1,0 +1,39 @@
+// Keeping a forked child clear of locks that its parent's other threads held.
+#pragma once
+
+#include <mutex>
+
+#include "base/export.h"
+
+namespace dapple {
+
+// A fork holds it, so what it guards is whole in the child. Only for variables at namespace scope, and none
+// may be locked while another is held.
+class DAPPLE_EXPORT ForkSafeMutex : public std::mutex {
+ public:
+  // `in_child` runs before the mutex is released there.
+  explicit ForkSafeMutex(void (*in_child)() = nullptr) noexcept;
+
+ private:
+  friend struct ForkHandlers;
+
+  void (*in_child_)();
+  ForkSafeMutex* next_;
+};
+
+// Around work that takes locks which a fork does not renew: another library's, or a static variable's while
+// it is initialised. Forks and such work wait for each other, but only for so long, since either may hold a
+// lock that the other needs.
+class DAPPLE_EXPORT NoFork {
+ public:
+  NoFork() noexcept;
+  ~NoFork();
+  NoFork(const NoFork&) = delete;
+  NoFork& operator=(const NoFork&) = delete;
+};
+
+// In a forked child, throws a Failure unless `probe`, which takes a library's locks, returns. The client's
+// threads may have held them, which nothing else shows. A probe that hangs keeps a thread for ever.
+DAPPLE_EXPORT void require_usable_after_fork(const char* library, void (*probe)());
+
+}  // namespace dapple
