@@ -99,8 +99,8 @@ Evd& evd_in(const Cell& cell) { return *static_cast<Evd*>(cell.object.load(std::
 }  // namespace
 
 // Every way ends in Evd::dequeue. With the lock biased to this thread and a completion ready, the compiler
-// reduces it to a copy that needs no stack frame. The cell of any other object, dead or alive, may be locked
-// too.
+// reduces it to a copy that needs no stack frame. The handle's type is checked only after locking, which is
+// safe because every cell has a lock, for ever.
 [[gnu::flatten]] DAT_RETURN api::evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
   Cell* cell = cell_at(handle);
   if (cell == nullptr || event == nullptr || !cell->lock.try_lock_by_bias()) [[unlikely]]

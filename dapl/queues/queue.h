@@ -77,7 +77,7 @@ class Queue final : public WorkQueue {
 
   // The link to offer an admitted request to before posting it, if there is one. See Link::send_at_once.
   [[nodiscard]] Link* short_cut() const noexcept {
-    return short_cut_ != nullptr && posted_ == finished_ && is_plain_sailing() ? short_cut_ : nullptr;
+    return short_cut_ != nullptr && posted_ == finished_ && can_report_directly() ? short_cut_ : nullptr;
   }
   void complete_at_once(Op op, DAT_DTO_COOKIE cookie, uint32_t flags, uint32_t length) noexcept {
     count(op, length);

@@ -22,8 +22,8 @@ enum class Attendance : uint32_t {
 
 // Leaving work to a polling consumer is the quickest way, but work is stranded if the consumer then stops
 // calling, until the progress thread notices. Some clients dequeue once and then spin on their buffer. So a
-// consumer counts as polling only after a number of calls, which each stranding raises and each long stay
-// lowers. The calls need the transport's lock unless they say otherwise.
+// consumer counts as polling only after a number of calls, which each stranding raises and time spent
+// polling lowers. The calls need the transport's lock unless they say otherwise.
 class AttendanceRecord {
  public:
   explicit AttendanceRecord(uint32_t highest_bar = 1U << 21) noexcept : highest_bar_{highest_bar} {}
@@ -40,8 +40,9 @@ class AttendanceRecord {
   void left(bool was_polling = true) noexcept {
     calls_when_left_ = calls();
     if (!was_polling || is_clean()) return;
-    const auto halvings = std::min<Clock::rep>((Clock::now() - arrived_at_) / stay_per_halving, 31);
-    bar_ = std::max(bar_ >> halvings, lowest_bar);
+    stayed_ += Clock::now() - arrived_at_;
+    bar_ = std::max(bar_ >> std::min<Clock::rep>(stayed_ / stay_per_halving, 31), lowest_bar);
+    stayed_ %= stay_per_halving;
   }
   // It has left, and work was waiting for it.
   void stranded_work() noexcept { bar_ = std::min(bar_ * 8, highest_bar_); }
@@ -64,6 +65,7 @@ class AttendanceRecord {
   uint32_t highest_bar_;
   uint32_t calls_at_last_look_ = 0;
   Clock::time_point arrived_at_;
+  Clock::duration stayed_{};
 };
 
 }  // namespace dapple

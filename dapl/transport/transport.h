@@ -1,4 +1,5 @@
-// What a transport implements. The core owns every DAT rule; a transport moves bytes and makes connections.
+// What a transport implements. It moves bytes and makes connections; objects, keys, queues and events are the
+// core's.
 //
 // Each call names the locks that are held around it:
 //   [adapter]  the adapter's mutex, which control calls and all of the reactor's callbacks hold;
@@ -75,9 +76,9 @@ class Source : public Interface {
   [[nodiscard]] virtual bool hands_over() const noexcept { return false; }
   // Reports everything that has finished so far.
   virtual void drain() noexcept = 0;
-  // A new source's consumer is absent. The core drains after each change, and says `polling` after each sleep
-  // or watch. It cannot promise that polls will come: a transport that relies on them keeps an
-  // AttendanceRecord.
+  // Nobody need be told until the first call. The core never says `absent`. It drains after each change, and
+  // says `polling` after each sleep or watch. It cannot promise that polls will come: a transport that relies
+  // on them keeps an AttendanceRecord.
   virtual void set_attendance(Attendance attendance) noexcept = 0;
 
   // What a sleeper sleeps on; both are constant. It wakes when the descriptor is readable, or when the futex

@@ -17,8 +17,10 @@ void WorkQueue::keep_payload(const std::byte* payload) noexcept {
 [[gnu::always_inline]] inline bool WorkQueue::succeed(Op op, uint32_t length, Arrival arrival,
                                                       DAT_EVENT* taker) noexcept {
   const bool plain = op == Op::receive ? arrival.op == Op::send : op == Op::send || op == Op::write;
-  if (!plain || !is_plain_sailing()) [[unlikely]]
-    return finish_in_general(DAT_DTO_SUCCESS, arrival), false;
+  if (!plain || !can_report_directly()) [[unlikely]] {
+    finish_in_general(DAT_DTO_SUCCESS, arrival);
+    return false;
+  }
   const Work& work = oldest();
   retire_oldest();  // Its slot is not reused while the lock is held.
   return report(op, work.cookie, work.flags, length, arrival.solicited, taker);

@@ -92,13 +92,16 @@ class DAPPLE_EXPORT WorkQueue {
     return (flags & DAT_COMPLETION_UNSIGNALLED_FLAG) == 0 && (solicited || !solicited_only_);
   }
 
-  // A plain success is that of a send, an RDMA write or a receive of a send, while this holds.
-  [[nodiscard]] bool is_plain_sailing() const noexcept { return conditions_ == 0 && !events_->full(); }
-  // The one way in which those are reported, whether or not the work was ever queued. A receive has no flag
-  // that suppresses it. Any call out of here is a last step, so that the callers need no stack frame.
+  [[nodiscard]] bool can_report_directly() const noexcept { return conditions_ == 0 && !events_->full(); }
+  // Makes the event for a plain success, which is that of a send, an RDMA write or a receive of a send,
+  // whether or not the work was ever queued. It needs `can_report_directly`, and returns whether `taker` has
+  // the event. Any call out of here is a last step, so that the callers need no stack frame.
   [[gnu::always_inline]] bool report(Op op, uint64_t cookie, uint32_t flags, uint32_t length, bool solicited,
                                      DAT_EVENT* taker) noexcept {
-    if (op != Op::receive && (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0) return IdlePolling::worked(), false;
+    if (op != Op::receive && (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0) {
+      IdlePolling::worked();
+      return false;
+    }
     const DAT_DTOS operation = op == Op::receive ? DAT_DTO_RECEIVE
                                : op == Op::send  ? DAT_DTO_SEND
                                                  : DAT_DTO_RDMA_WRITE;

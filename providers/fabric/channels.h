@@ -4,6 +4,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "dapl/transport/attendance.h"
 #include "providers/fabric/channel.h"
 
 namespace dapple::fabric {
@@ -20,9 +21,9 @@ class Channels final : public net::Medium, private Port::Owner {
   [[nodiscard]] int descriptor() const noexcept override { return sockets_.descriptor(); }
   [[nodiscard]] Need need() const noexcept override;
   void set_attended(bool attended) noexcept override {
-    audience_ = attended ? Audience::poller : Audience::nobody;
+    attendance_ = attended ? Attendance::polling : Attendance::absent;
   }
-  void expect_sleeper() noexcept override { audience_ = Audience::sleeper; }
+  void expect_sleeper() noexcept override { attendance_ = Attendance::sleeping; }
   void admit(const Grant& region) override;
   void withdraw(const Grant& grant) noexcept override;
 
@@ -31,8 +32,8 @@ class Channels final : public net::Medium, private Port::Owner {
   // It exists for as long as the channel has not lost it.
   [[nodiscard]] Port& port() noexcept { return *port_; }
   [[nodiscard]] net::SocketSet& sockets() noexcept { return sockets_; }
-  [[nodiscard]] bool attended() const noexcept { return audience_ == Audience::poller; }
-  [[nodiscard]] bool has_sleeper() const noexcept { return audience_ == Audience::sleeper; }
+  [[nodiscard]] bool attended() const noexcept { return attendance_ == Attendance::polling; }
+  [[nodiscard]] bool has_sleeper() const noexcept { return attendance_ == Attendance::sleeping; }
 
   // Has the adapter poll until the channel no longer stays awake.
   void wake(Channel& channel) noexcept;
@@ -52,7 +53,6 @@ class Channels final : public net::Medium, private Port::Owner {
   void remove(uint32_t token) noexcept { by_token_.erase(token); }
 
  private:
-  enum class Audience { nobody, poller, sleeper };
   template <Channel::Hook Channel::*Hook>
   using List = boost::intrusive::list<Channel, boost::intrusive::constant_time_size<false>,
                                       boost::intrusive::member_hook<Channel, Channel::Hook, Hook>>;
@@ -73,7 +73,7 @@ class Channels final : public net::Medium, private Port::Owner {
   List<&Channel::ready_hook_> ready_;
   List<&Channel::awake_hook_> awake_;
 
-  Audience audience_ = Audience::nobody;
+  Attendance attendance_ = Attendance::absent;
   Moment sockets_read_{};
   Moment surveyed_{};
   std::optional<Moment> hurry_until_;

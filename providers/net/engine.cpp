@@ -74,6 +74,7 @@ void Engine::enter(const NetSource* collector) noexcept {
 
 // Whatever is left to do must have somebody to do it.
 void Engine::release() noexcept {
+  for (; !withdrawals_.empty(); withdrawals_.pop_front()) medium_.withdraw(withdrawals_.front().grant);
   const Need need = attended() ? Need::a_tick : medium_.need();
   const bool needs_ticks = need != Need::nothing || earliest_ != never;
   if (need == Need::at_once || (needs_ticks && !ticking_)) {

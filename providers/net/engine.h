@@ -59,6 +59,10 @@ class Engine final : private KeyLock {
   [[nodiscard]] Locator& keys() noexcept { return keys_; }
   [[nodiscard]] Neighbours& neighbours() noexcept { return neighbours_; }
   [[nodiscard]] Medium& medium() const noexcept { return medium_; }
+  struct Withdrawal : LooseHook {
+    const Grant& grant;
+  };
+  void withdraw_before_release(Withdrawal& withdrawal) noexcept { withdrawals_.push_back(withdrawal); }
 
   void enrol(Client& client) noexcept { roll_.push_back(client); }
   // Replaces the client's earlier reminder.
@@ -111,6 +115,7 @@ class Engine final : private KeyLock {
   const NetSource* collector_ = nullptr;
 
   Locator keys_;
+  LooseList<Withdrawal> withdrawals_;
   Neighbours neighbours_;
   Roll roll_;
 

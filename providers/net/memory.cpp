@@ -6,21 +6,20 @@ namespace dapple::net {
 namespace {
 
 // Nothing needs publishing, since each access looks its key up. But a bulk may be under way when it ends.
-class NetPublication final : public Publication {
+class NetPublication final : public Publication, private Engine::Withdrawal {
  public:
-  NetPublication(Engine& engine, const Grant& grant) : engine_{engine}, grant_{grant} {}
+  NetPublication(Engine& engine, const Grant& grant) : Withdrawal{{}, grant}, engine_{engine} {}
 
   void withdraw() noexcept override {
     engine_.keys().probe().forget();
-    // A peer invalidates within a turn of the medium, which must not be entered again. Only the answers to
-    // its earlier reads can still rest on the binding, and withdrawing the region would end them.
-    const bool invalidated = grant_.region != nullptr && static_cast<const Binding&>(grant_).invalidated;
-    if (!invalidated) engine_.medium().withdraw(grant_);
+    // A peer invalidates within a turn of the medium, which must not be entered again.
+    if (grant.region != nullptr && static_cast<const Binding&>(grant).invalidated)
+      return engine_.withdraw_before_release(*this);
+    engine_.medium().withdraw(grant);
   }
 
  private:
   Engine& engine_;
-  const Grant& grant_;
 };
 
 class NetSharedQueue final : public SharedQueue {

@@ -67,6 +67,7 @@ template <Kind kind>
 bool Outbound::send_whole(const Segment& data, bool solicited) noexcept {
   const uint32_t length = data.segment_length;
   if (spills(kind, length)) prefetch_for_write(second_line(ring_.next_slot()));
+  // An absent receiver would not see the slot, so the general path copies straight to its buffer.
   if (!running_ || peer_shares_receives_ ||
       (bell_.attendance() == Attendance::absent && peer_->allows_direct_copy())) [[unlikely]] {
     return false;
@@ -86,6 +87,7 @@ bool Outbound::send_whole(const Segment& data, bool solicited) noexcept {
     ring_.prepare_bulk(length);
   }
   ring_.use_credit();
+  // Nothing may overtake this slot, and a fault in it can no longer be blamed on unfinished work.
   data_end_ = trusted_end_ = ring_.sent();
   count_exchange();
   return running_;

@@ -32,12 +32,12 @@ class PublishedKeys::Entry final : public Publication {
   void withdraw() noexcept override {
     KeyEntry& entry = entry_for(keys_.segment_, grant_.key);
     entry.rights.store(0);
-    entry.key.store(0);
+    keys_.give_back(grant_.key);
+    if (entry.key.exchange(0) == 0) return;  // It was never opened.
     if (grant_.region == nullptr) keys_.segment_.revocations.fetch_add(1);
     full_fence();  // Pairs with the one in RemoteMemory::take.
     for (const Exposure& exposure : keys_.exposures_)
       shm::withdraw(*exposure.access, exposure.peer, grant_.extent.address, grant_.extent.length);
-    keys_.give_back(grant_.key);
   }
 
  private:

@@ -61,7 +61,7 @@ byte scene;
 
 /* Words that take plain stores. */
 #define SLOTS 0
-#define INTEREST 1
+#define BELL_FLAGS 1
 #define ATTENDANCE 2
 #define FUTEX 3
 #define WORDS 4
@@ -127,17 +127,17 @@ idle:
   do
   :: atomic { sent < messages() -> sent++; store(SENDER, SLOTS, sent) }
     if
-    :: atomic { memory[INTEREST] == STREAMING -> urgent = true }
+    :: atomic { memory[BELL_FLAGS] == STREAMING -> urgent = true }
     :: else ->
       fence_step(STEP_RING_FENCE, SENDER);
       if
-      :: d_step { memory[INTEREST] == CLOSED; sent = messages() } goto idle
-      :: atomic { memory[INTEREST] != CLOSED && !(memory[INTEREST] & AWAITED) -> urgent = true }
-      :: atomic { (memory[INTEREST] & (AWAITED + HOT)) == AWAITED -> patient = memory[INTEREST] >= PATIENT }
+      :: d_step { memory[BELL_FLAGS] == CLOSED; sent = messages() } goto idle
+      :: atomic { memory[BELL_FLAGS] != CLOSED && !(memory[BELL_FLAGS] & AWAITED) -> urgent = true }
+      :: atomic { (memory[BELL_FLAGS] & (AWAITED + HOT)) == AWAITED -> patient = memory[BELL_FLAGS] >= PATIENT }
         set_marks();
         goto notify
-      :: atomic { (memory[INTEREST] & (AWAITED + HOT)) == AWAITED + HOT ->
-                  patient = memory[INTEREST] >= PATIENT }
+      :: atomic { (memory[BELL_FLAGS] & (AWAITED + HOT)) == AWAITED + HOT ->
+                  patient = memory[BELL_FLAGS] >= PATIENT }
 notify: if
         :: atomic { memory[ATTENDANCE] == POLLING || keeps() -> urgent = true }
         :: atomic { memory[ATTENDANCE] == SLEEPING -> urgent = true } futex_release()
@@ -167,7 +167,7 @@ notify: if
 #define is_patient() (need == COMPLETIONS || (need == PROGRESS && !with(STEP_PATIENT_ONLY_FOR_COMPLETIONS)))
 #define wanted() ((need != NOTHING) * AWAITED + is_patient() * PATIENT + hot * HOT)
 #define bell_flags() (closed -> CLOSED : (streaming -> STREAMING : wanted()))
-#define publish() store(RECEIVER, INTEREST, bell_flags())
+#define publish() store(RECEIVER, BELL_FLAGS, bell_flags())
 
 inline serve_up_to(count) {
   d_step {
@@ -393,7 +393,7 @@ proctype poster() {
 init {
   atomic {
     read_omitted_step();
-    memory[INTEREST] = AWAITED;
+    memory[BELL_FLAGS] = AWAITED;
     if
     /* These only make the search for an omitted step shorter. */
     :: omitted != 0 ->

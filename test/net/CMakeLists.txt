@@ -1,4 +1,4 @@
-dapple_add_test_program(dapple-net-test adapter_test.cpp network.cpp network_fault_test.cpp protocol_test.cpp
+dapple_add_test_program(dapple-net-test adapter_test.cpp network.cpp invalidation_test.cpp network_fault_test.cpp protocol_test.cpp
   stray_test.cpp stream_test.cpp LIBRARIES dapple-test-support ${CMAKE_DL_LIBS})
 dapple_add_test(net COMMAND dapple-net-test ON net ISOLATED LABELS sanitize)
 add_dependencies(dapple-net-test dapple-net)
