@@ -79,7 +79,8 @@ class Queue final : public WorkQueue {
   [[nodiscard]] Link* short_cut() const noexcept {
     return short_cut_ != nullptr && posted_ == finished_ && can_report_directly() ? short_cut_ : nullptr;
   }
-  void complete_at_once(Op op, DAT_DTO_COOKIE cookie, uint32_t flags, uint32_t length) noexcept {
+  [[gnu::always_inline]] void complete_at_once(Op op, DAT_DTO_COOKIE cookie, uint32_t flags,
+                                               uint32_t length) noexcept {
     count(op, length);
     report(op, cookie.as_64, flags & honoured_flags_, length, true, nullptr);
   }
