@@ -18,7 +18,8 @@ void WorkQueue::keep_payload(const std::byte* payload) noexcept {
                                                       DAT_EVENT* taker) noexcept {
   const bool plain = op == Op::receive ? arrival.op == Op::send : op == Op::send || op == Op::write;
   if (!plain || !can_report_directly()) [[unlikely]] {
-    finish_in_general(DAT_DTO_SUCCESS, arrival);
+    // Field by field, so that only this branch needs it in memory.
+    finish_in_general(DAT_DTO_SUCCESS, {arrival.op, arrival.solicited, arrival.length, arrival.value});
     return false;
   }
   const Work& work = oldest();
