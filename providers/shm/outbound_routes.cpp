@@ -280,10 +280,11 @@ Outbound::Step Outbound::stage(const Work& work, Route route) noexcept {
   if (!buffers.resolve(own_, work, work.length, probe)) return fail_locally();
   if (!has_free_slot()) return Step::blocked;
 
+  // The string instruction is slow to start, so it gets fragments of twice the size.
+  const bool in_steps = method_ != CopyMethod::ring_at_once;
   const uint32_t usual =
       std::clamp(std::bit_floor(work.length) / 4, tuning::smallest_fragment, tuning::largest_fragment);
-  const uint32_t length = next_piece(work.length - work_offset_, usual);
-  const bool in_steps = method_ != CopyMethod::ring_at_once;
+  const uint32_t length = next_piece(work.length - work_offset_, in_steps ? usual : 2 * usual);
   Slot& slot = ring_.next_slot();
   std::byte* data = kind == Kind::small_write ? slot.write.payload.data() : slot.body.payload.data();
   const bool in_bulk = is_in_bulk(kind);

@@ -148,7 +148,8 @@ template <Kind kind>
         ring_.consumed() == ring_.sent()) {
       return false;
     }
-    cpu_relax();
+    // Each look takes from the target the lines that it is writing.
+    for (unsigned pauses = 0; pauses < tuning::pauses_per_room_spin; ++pauses) cpu_relax();
   }
   return send_at_once(data, solicited);
 }

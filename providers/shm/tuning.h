@@ -41,6 +41,7 @@ inline constexpr uint32_t slots_prefetched = 8;
 inline constexpr unsigned placement_spins = 64;
 inline constexpr unsigned ordering_spins = 64;
 inline constexpr unsigned answer_spins = 128;
-inline constexpr unsigned room_spins = 128;
+inline constexpr unsigned room_spins = 32;
+inline constexpr unsigned pauses_per_room_spin = 4;
 
 }  // namespace dapple::shm::tuning
