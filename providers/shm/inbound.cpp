@@ -140,6 +140,9 @@ template <Kind kind>
   const bool may_answer = twin_ != nullptr && twin_->has_work_with_target();
   Header last{};
   do {
+    // A run of sends shows that the sender is ahead. Writers wait for their credits, and would lose the line.
+    if (kind == Kind::small_send && consumed_ - first >= 2)
+      __builtin_prefetch(&lane_.slot(consumed_ + tuning::slots_prefetched));
     if (may_answer) take_riders(kind, header, consumed_);
     if (!carry_out(kind, header)) [[unlikely]]
       break;
