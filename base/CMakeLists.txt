@@ -1,6 +1,7 @@
 # All that a transport may use. dapl/ adds its folder transport/.
-dapple_add_part(dapple-base WHOLE_PROGRAM acceptor.cpp cpu.cpp failure.cpp fd.cpp fork.cpp idle_polling.cpp lock.cpp log.cpp
-  memory.cpp network.cpp reactor.cpp settings.cpp thread.cpp)
+dapple_add_part(dapple-base WHOLE_PROGRAM acceptor.cpp cpu.cpp failure.cpp fd.cpp fork.cpp idle_polling.cpp
+  interface_name.cpp lock.cpp log.cpp memory.cpp memory_file.cpp network.cpp random.cpp reactor.cpp settings.cpp
+  thread.cpp valgrind.cpp)
 target_include_directories(dapple-base PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(dapple-base PUBLIC
   DAPPLE_VERSION_MAJOR=${PROJECT_VERSION_MAJOR} DAPPLE_VERSION_MINOR=${PROJECT_VERSION_MINOR})

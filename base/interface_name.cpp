@@ -2,6 +2,7 @@
 
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -31,11 +32,10 @@ std::string real_interface_name(const std::string& name) {
       recv(kernel.get(), &message, sizeof message, 0) < 0 || message.header.nlmsg_type != RTM_NEWLINK) {
     return name;
   }
-  std::array<char, IF_NAMESIZE> real{};
-  if (if_indextoname(static_cast<unsigned>(message.link.ifi_index), real.data()) != nullptr)
-    return real.data();
-  if (errno != ENXIO) throw_exhausted("if_indextoname");
-  return name;
+  // if_indextoname would need a second descriptor, and hides the lack of one.
+  ifreq real{};
+  real.ifr_ifindex = message.link.ifi_index;
+  return ioctl(kernel.get(), SIOCGIFNAME, &real) == 0 ? real.ifr_name : name;
 }
 
 }  // namespace dapple

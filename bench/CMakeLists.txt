@@ -13,3 +13,9 @@ foreach(library dat2 dat)
   target_compile_definitions(bench-pingpong-${library} PRIVATE UDAT_HEADER="${library}/udat.h")
   target_link_libraries(bench-pingpong-${library} PRIVATE ${library} tool_timing)
 endforeach()
+
+# Tests preload it too, into programs that have no sanitizer among others.
+add_library(bench-unreachable MODULE unreachable.cpp)
+target_compile_options(bench-unreachable PRIVATE -fno-sanitize=all)
+target_link_options(bench-unreachable PRIVATE -fno-sanitize=all)
+set_target_properties(bench-unreachable PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -2,7 +2,7 @@
 # The measurements of scripts/bench. A probe runs once and prints one figure, or fails.
 # KIND is latency (median, one way, in microseconds), rate (millions of messages a second) or
 # bandwidth (GB/s). Both processes are pinned, to $client_cpu and $server_cpu.
-: "${bin:?}" "${client_cpu:?}" "${server_cpu:?}"
+: "${root:?}" "${bin:?}" "${client_cpu:?}" "${server_cpu:?}"
 declare -A prefix version_of
 probe_timeout=60
 adapter=dapple-shm
@@ -33,6 +33,10 @@ dapple() {
 
 staged() { DAPPLE_SHM_COPY=staged "$@"; }
 net() { DAPPLE_NETDEV=lo adapter=dapple-net "$@"; }
+# joint PEERS PROBE...: on the adapter "dapple", with that many of the connections, or all, out of shared memory's reach.
+joint() {
+  DAPPLE_NETDEV=lo DAPPLE_REMOTE=net DAPPLE_TEST_PEERS=$1 LD_PRELOAD=$bin/bench-unreachable.so adapter=dapple "${@:2}"
+}
 # fabric PROVIDER PROBE...
 fabric() { DAPPLE_NETDEV=lo FI_PROVIDER=$1 adapter=dapple-fabric "${@:2}"; }
 one_core() { server_cpu=$client_cpu "$@"; }
@@ -126,7 +130,10 @@ pingpong() {
 }
 
 # scale ARGUMENT...: a line of figures; see bench-scale --help.
-scale() { timeout "$probe_timeout" taskset -c "$client_cpu,$server_cpu" "$bin/bench-scale" "$@"; }
+# With $hosts, among that many network namespaces.
+scale() {
+  timeout "$probe_timeout" ${hosts:+"$root/bench/hosts" "$hosts"} taskset -c "$client_cpu,$server_cpu" "$bin/bench-scale" "$@"
+}
 
 # system_calls ARGUMENT...: how many a whole run of bench-scale makes.
 system_calls() {

@@ -1,6 +1,9 @@
-// How dapple-shm's costs grow with the number of processes, connections and regions.
+// How the default adapter's costs grow with the number of processes, connections and regions.
 #include <dirent.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -18,7 +21,8 @@ constexpr const char* tool_name = "bench-scale";
 constexpr const char* usage = R"(Usage: bench-scale [OPTION]... TEST COUNT
 
 Each test prints one line of figures.
-  all-to-all PROCESSES  ms to connect them fully, and ms for an exchange of 1 KiB between all pairs
+  all-to-all PROCESSES  ms to connect them fully, ms for an exchange of 1 KiB between all pairs, and
+                        resident KiB for one connection
   connections COUNT     us to make one; then, once each has carried a message both ways, resident KiB
                         and descriptors for one on the costlier side
   regions COUNT         us to register one, resident bytes for one, and us to free one
@@ -29,6 +33,7 @@ struct Settings {
   size_t size = 4096;
   unsigned exchanges = 10;
   bool poll = false;
+  size_t hosts = 0;
 
   [[nodiscard]] double each(double total) const { return total / static_cast<double>(count); }
 };
@@ -128,13 +133,22 @@ class Node {
   std::vector<Ep> endpoints_;
 };
 
+void move_to_host(size_t number) {
+  const std::string path = "/run/netns/" + std::to_string(number);
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0 || setns(file, CLONE_NEWNET) != 0) throw_errno(path);
+  close(file);
+}
+
 // Connects to the ranks below its own and accepts those above. The parent starts and times each phase.
 int rank_main(const Settings& settings, size_t rank, const Channel& parent) {
   const auto end_phase = [&parent] {
     parent.send('.');
     static_cast<void>(parent.receive<char>());
   };
+  if (settings.hosts != 0) move_to_host(rank % settings.hosts);
   Node node{settings.count - 1, 1024};
+  const Usage before = usage_now();
   parent.send(node.meeting());
   std::vector<Meeting> ranks(settings.count);
   parent.read(ranks.data(), ranks.size() * sizeof(Meeting));
@@ -144,6 +158,8 @@ int rank_main(const Settings& settings, size_t rank, const Channel& parent) {
   end_phase();
   for (unsigned i = 1; i <= settings.exchanges; ++i) node.exchange(static_cast<std::byte>(i), settings.poll);
   end_phase();
+  parent.send(growth_since(before));
+  static_cast<void>(parent.receive<char>());
   return 0;
 }
 
@@ -168,11 +184,17 @@ int all_to_all(const Settings& settings) {
   };
   const double connecting = phase(ranks.data(), ranks.size() * sizeof(Meeting));
   const double exchanging = phase(".", 1);
+  double resident_bytes = 0;
+  for (const Channel& channel : channels) {
+    channel.send('.');
+    resident_bytes += channel.receive<Usage>().resident_bytes;
+  }
   for (const Channel& channel : channels) channel.send('.');
   for (Child& child : children) {
     if (child.wait() != 0) return 1;
   }
-  std::printf("%.1f %.2f\n", connecting, exchanging / settings.exchanges);
+  std::printf("%.1f %.2f %.1f\n", connecting, exchanging / settings.exchanges,
+              settings.each(resident_bytes / 1024) / static_cast<double>(settings.count - 1));
   return 0;
 }
 
@@ -249,6 +271,8 @@ int run(int argc, char** argv) {
   Options options{tool_name, usage};
   options.number({0, "size"}, "BYTES", "of a region (4K)", settings.size, 1, size_t{1} << 36)
       .number({0, "exchanges"}, "N", "that all-to-all averages over (10)", settings.exchanges, 1)
+      .number({0, "hosts"}, "N", "all-to-all spreads over the network namespaces /run/netns/0 and on",
+              settings.hosts, 1)
       .flag({0, "poll"}, "all-to-all spins on dat_evd_dequeue instead of waiting", settings.poll);
   const auto operands = options.parse(argc, argv);
   if (!operands) return 0;

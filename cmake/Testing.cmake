@@ -64,8 +64,10 @@ function(dapple_add_test name)
   endif()
   foreach(place IN LISTS arg_ON)
     string(REGEX REPLACE "\\.host$" "" test ${name}.${place})
+    # No test makes or reads a key in the user's own folder.
+    set(config ${PROJECT_BINARY_DIR}/config)
     add_test(NAME ${test} WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
-      COMMAND ${DAPPLE_TEST_SCRIPTS}/run-on ${isolated} ${place} env ${arg_ENVIRONMENT} ${program} ${arg_COMMAND})
+      COMMAND ${DAPPLE_TEST_SCRIPTS}/run-on ${isolated} ${place} env XDG_CONFIG_HOME=${config} ${arg_ENVIRONMENT} ${program} ${arg_COMMAND})
     set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${arg_TIMEOUT} LABELS "${place};${arg_LABELS}")
     if(place MATCHES "^(verbs|cma|scm|ucm|siw|fabric-verbs)$")
       set_property(TEST ${test} APPEND PROPERTY LABELS vm)

@@ -1,8 +1,8 @@
 /* A DAT client and server in one file. The client sends a greeting and the server answers it.
  *
  *   cc hello.c $(pkg-config --cflags --libs dat2) -o hello
- *   ./hello server dapple-shm &
- *   ./hello client dapple-shm 127.0.0.1
+ *   ./hello server dapple &
+ *   ./hello client dapple 127.0.0.1
  *
  * Between hosts, name dapple-verbs or dapple-net and give the client the server's address. */
 #include <arpa/inet.h>

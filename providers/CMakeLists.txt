@@ -2,6 +2,7 @@ add_subdirectory(shm)
 add_subdirectory(verbs)
 add_subdirectory(net)
 add_subdirectory(fabric)
+add_subdirectory(any)
 
 target_sources(dapple PRIVATE modules.cpp)
 target_link_libraries(dapple PRIVATE dapple-net)

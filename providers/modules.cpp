@@ -1,6 +1,7 @@
 #include "providers/modules.h"
 
 #include "base/failure.h"
+#include "providers/any/module.h"
 #include "providers/fabric/module.h"
 #include "providers/net/module.h"
 #include "providers/shm/module.h"
@@ -9,6 +10,7 @@
 namespace dapple {
 
 const TransportModule& built_in_module(std::string_view name) {
+  if (name == "dapple") return any::transport_module;
   if (name == "dapple-shm") return shm::transport_module;
   if (name == "dapple-net") return net::transport_module;
 #ifdef DAPPLE_HAS_VERBS

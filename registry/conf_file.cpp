@@ -88,7 +88,7 @@ std::string read_file(const std::string& path) {
   const Fd file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
   if (!file) refuse_for_errno(path);
   std::string bytes;
-  std::array<char, 4096> block{};
+  std::vector<char> block(4096);  // The caller's stack may be small.
   while (const ssize_t count = ::read(file.get(), block.data(), block.size())) {
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) refuse_for_errno(path);

@@ -12,6 +12,7 @@
 namespace dapple::registry {
 namespace {
 
+constexpr Transport best_path{"dapple", ""};
 constexpr Transport shared_memory{"dapple-shm", ""};
 constexpr Transport verbs_cma{"dapple-verbs", "cma"};
 constexpr Transport verbs_scm{"dapple-verbs", "scm"};
@@ -25,8 +26,9 @@ struct Named {
   Transport transport;
 };
 
-constexpr std::array built_ins{Named{"dapple-shm", shared_memory}, Named{"dapple-verbs", verbs_cma},
-                               Named{"dapple-net", network}, Named{"dapple-fabric", libfabric}};
+constexpr std::array built_ins{Named{"dapple", best_path}, Named{"dapple-shm", shared_memory},
+                               Named{"dapple-verbs", verbs_cma}, Named{"dapple-net", network},
+                               Named{"dapple-fabric", libfabric}};
 
 constexpr std::array stock_libraries{Named{"libdaplofa", verbs_cma},  Named{"libdaplcma", verbs_cma},
                                      Named{"libdaploscm", verbs_scm}, Named{"libdaplscm", verbs_scm},
@@ -53,7 +55,7 @@ std::optional<Transport> transport_for_library(std::string_view library) {
   const size_t folder_end = library.rfind('/') + 1;
   const std::string file = lower_case(library.substr(folder_end));
   const std::string_view stem = std::string_view{file}.substr(0, file.find(".so"));
-  if (stem.starts_with("libdapple-")) return find(built_ins, stem.substr(3));
+  if (stem == "libdapple" || stem.starts_with("libdapple-")) return find(built_ins, stem.substr(3));
 
   // A path is how an administrator asks for stock's own code.
   if (folder_end != 0) return std::nullopt;

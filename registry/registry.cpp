@@ -18,7 +18,7 @@ namespace dapple::registry {
 namespace {
 
 constexpr std::string_view relaxed_ordering_prefix = "RO_AWARE_";
-constexpr const char* default_adapter = "dapple-shm";
+constexpr const char* default_adapter = "dapple";
 
 // One call of dat_ia_open.
 struct Request {

@@ -7,7 +7,8 @@ namespace dapple {
 void KeyTable::withdraw(Grants& grants, Grant& grant) noexcept {
   if (!grant.is_linked()) return;
   grants.erase(grants.iterator_to(grant));
-  grant.publication->withdraw();
+  for (Publication* each = grant.publication.get(); each != nullptr; each = each->next.get())
+    each->withdraw();
 }
 
 void KeyTable::add_binding(Binding& binding) noexcept {
@@ -29,7 +30,7 @@ void KeyTable::bind(Binding& binding) noexcept {
   if (binding.region == nullptr) return end_binding(binding);
   binding.state = Binding::State::open;
   binding.window->current = &binding;
-  binding.publication->open();
+  for (Publication* each = binding.publication.get(); each != nullptr; each = each->next.get()) each->open();
 }
 
 void KeyTable::finish_bind(Binding& binding, bool succeeded) noexcept {

@@ -25,14 +25,18 @@ class Publication : public Interface {
   // alone must see to it. For a region the core afterwards passes through every EVD's lock, so a transport
   // that checks keys under one of those needs no more for itself.
   virtual void withdraw() noexcept {}
+
+  // That of a second transport which serves the same grant.
+  std::unique_ptr<Publication> next;
 };
 
 // What one key opens: a region, or one binding of a window.
 struct Grant : Terms, boost::intrusive::set_base_hook<> {
   uint32_t key = 0;  // A region's local key, or a binding's only one.
   uint32_t remote_key = 0;
-  Grant* region = nullptr;  // That a binding lies in, until it ends. Null in a region.
-  uint32_t bindings = 0;    // That lie in this region.
+  Grant* region = nullptr;            // That a binding lies in, until it ends. Null in a region.
+  bool has_second_transport = false;  // Whose links may carry out its bind.
+  uint32_t bindings = 0;              // That lie in this region.
   std::atomic<uint32_t> probed{0};
   std::unique_ptr<Publication> publication;
 };

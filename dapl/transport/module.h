@@ -18,6 +18,7 @@ struct AdapterSpec {
   uint32_t api_major = 2;
   uint32_t api_minor = 0;
   bool relaxed_ordering = false;  // The client used the RO_AWARE_ prefix.
+  bool needs_key = false;         // A network transport is to admit only peers that hold the user's key.
 };
 
 // A plug-in exports one of these with C linkage, named as in `module_symbol`.

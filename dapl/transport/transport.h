@@ -16,6 +16,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -44,6 +45,9 @@ class SharedQueue : public Interface {
   // buffer and later names `token` to WorkQueue::claim_shared; if it is full it returns false, and the core
   // offers again after a claim. A transport that claims on demand returns true and wakes its starved links.
   virtual bool offer(const Work& receive, uint32_t token) noexcept = 0;
+  // [queue] For a second transport that serves the same queue: gives up an offered buffer, by its token. If
+  // it has none to give, it is asked again after the next offer.
+  virtual std::optional<uint32_t> lend() noexcept { return std::nullopt; }
   // [adapter] A hint: the core holds back whatever does not fit.
   virtual void grow(uint32_t /*depth*/) noexcept {}
   // [adapter] Asks for Host::shared_queue_low once fewer than `limit` buffers remain. If the answer is false
@@ -58,8 +62,12 @@ class SharedQueue : public Interface {
 class Zone : public Interface {
  public:
   // Gives a region or a binding its keys, just before it enters the KeyTable, whose lock is not held.
+  // Keys that another transport has given it stay.
   virtual std::unique_ptr<Publication> publish(Grant& grant) = 0;
   virtual std::unique_ptr<SharedQueue> create_shared_queue(uint32_t depth, uint32_t max_segments) = 0;
+  // [queue] Only with DeviceInfo::own_atomics. Has the device carry out an atomic that came by a second
+  // transport, and returns the old value. The access has been checked.
+  virtual std::optional<uint64_t> apply_atomic(const Work& /*atomic*/) noexcept { return std::nullopt; }
 };
 
 // ---- Completions ----
@@ -70,6 +78,8 @@ class Source : public Interface {
  public:
   // A consumer is polling: do one batch.
   virtual void poll() noexcept = 0;
+  // The same, for a consumer that also polls a faster transport. A source whose polls are dear skips most.
+  virtual void poll_sparingly() noexcept { poll(); }
   // The same, for a consumer that has found its EVD empty. The first work to finish may be handed straight to
   // it, which the result then says: see WorkQueue::finish_request. Called only if `hands_over`, a
   // constant.
@@ -172,6 +182,9 @@ class Link : public Interface {
   [[nodiscard]] virtual Cause delay() const noexcept {
     return {while_awaiting_answer, "run datstat --stuck on the peer's host", "no answer came in time"};
   }
+
+  // Whatever else is to last exactly as long as the link.
+  std::unique_ptr<Interface> companion;
 };
 
 // Where datagrams can be sent, as Work::datagram names it. Made and destroyed under [adapter].
@@ -262,6 +275,7 @@ struct DeviceInfo {
   bool datagrams = false;
 
   bool read_sinks_need_remote_write = false;  // As on iWARP.
+  bool own_atomics = false;                   // They are not atomic against the processor's.
   bool pins_memory = false;                   // Regions count against the locked-memory limit.
   // For the log: what carries the data, and why it has this address. A string constant.
   const char* choice = "";

@@ -14,7 +14,7 @@
 
 namespace dapple::tool {
 
-inline constexpr const char* default_adapter = "dapple-shm";
+inline constexpr const char* default_adapter = "dapple";
 
 inline DAT_RETURN close_abruptly(DAT_IA_HANDLE ia) { return dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG); }
 

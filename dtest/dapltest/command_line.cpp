@@ -122,7 +122,7 @@ class Parser {
 
 Options Parser::common_options(const char* usage) {
   Options options{"dapltest", usage};
-  options.text({'D', nullptr}, "ADAPTER", "adapter to open (dapple-shm)", settings_.adapter)
+  options.text({'D', nullptr}, "ADAPTER", "adapter to open (dapple)", settings_.adapter)
       .number({'n', nullptr}, "PORT", "the server's connection qualifier (62000)", settings_.port, 1,
               INT32_MAX)
       .add({'R', nullptr}, "BE|HT|LL|EC|PM", "quality of service (BE, best effort)",

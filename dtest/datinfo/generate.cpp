@@ -94,7 +94,9 @@ void print_generated_conf() {
       has_rdma = print_port(device, port) || has_rdma;
     }
   }
-  print_built_in(!has_rdma, "dapple-shm", "Shared memory, within this host.");
+  print_built_in(!has_rdma, "dapple",
+                 "The best path to each peer that runs Dapple. Field 7 may name the interface.");
+  print_built_in(false, "dapple-shm", "Shared memory, within this host.");
   print_built_in(false, "dapple-net", "TCP, for trusted networks. Field 7 may name the interface.");
 }
 

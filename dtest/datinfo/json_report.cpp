@@ -27,6 +27,8 @@ Json describe(const std::optional<Details>& details) {
           {"family", or_null(details->family)},
           {"address", or_null(details->address)},
           {"copy_path", or_null(details->copy_path)},
+          {"remote", or_null(details->remote)},
+          {"remote_reason", or_null(details->remote_reason)},
           {"limits", limits}};
 }
 

@@ -93,6 +93,8 @@ Details details_of(DAT_IA_HANDLE ia) {
           named_attribute(provider, "DAPPLE_HCA"),
           adapter.ia_address_ptr != nullptr ? address_text(adapter.ia_address_ptr) : "",
           named_attribute(provider, "DAPPLE_SHM_COPY"),
+          named_attribute(provider, "REMOTE_TRANSPORT"),
+          named_attribute(provider, "REMOTE_REASON"),
           {{"max_eps", "endpoints", count(adapter.max_eps)},
            {"max_dto_per_ep", "queue depth", count(adapter.max_dto_per_ep)},
            {"max_evd_qlen", "events", count(adapter.max_evd_qlen)},
@@ -152,7 +154,7 @@ bool contains(const std::vector<Entry>& entries, const std::string& name) {
 // A line of the same name takes a built-in's place.
 std::vector<Entry> built_ins_beside(const std::vector<File>& files) {
   std::vector<Entry> entries;
-  for (const std::string name : {"dapple-shm", "dapple-verbs", "dapple-net", "dapple-fabric"}) {
+  for (const std::string name : {"dapple", "dapple-shm", "dapple-verbs", "dapple-net", "dapple-fabric"}) {
     const auto replaces = [&](const Entry& line) {
       return line.use == DAPPLE_LINE_LISTED && line.info.dapl_version_major == 2 && line.name() == name;
     };

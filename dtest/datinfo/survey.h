@@ -28,6 +28,8 @@ struct Details {
   std::string family;
   std::string address;
   std::string copy_path;
+  std::string remote;
+  std::string remote_reason;
   std::vector<Limit> limits;
 };
 

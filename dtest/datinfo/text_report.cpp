@@ -26,6 +26,7 @@ void print_details(const Details& details) {
   print_row("family", details.family);
   print_row("reached at", details.address);
   print_row("copy path", details.copy_path);
+  if (!details.remote.empty()) print_row("remote", details.remote + ", as " + details.remote_reason);
   constexpr size_t per_row = 4;
   for (size_t i = 0; i < details.limits.size(); ++i) {
     if (i % per_row == 0) std::printf("    %-11s", i == 0 ? "at most:" : "");

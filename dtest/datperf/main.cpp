@@ -83,7 +83,7 @@ void check_eager_sizes(const Sweep& sweep) {
 Options options_for(Command& command) {
   Sweep& sweep = command.sweep;
   Options options{tool_name, usage};
-  options.text({'P', "adapter"}, "NAME", "the adapter to open (dapple-shm)", sweep.adapter)
+  options.text({'P', "adapter"}, "NAME", "the adapter to open (dapple)", sweep.adapter)
       .add({'o', "operations"}, "LIST", "of send, write, read, eager and eager-spin (the first three)",
            [&sweep](const std::string& list) {
              sweep.operations =

@@ -66,7 +66,7 @@ std::optional<Settings> parse_settings(int argc, char** argv) {
            })
       .add({'s', nullptr}, nullptr, "run as the server (the default)", [&](Text) { settings.server.clear(); })
       .flag({0, "loopback"}, "run both sides on this host", settings.loopback)
-      .text({'P', nullptr}, "ADAPTER", "adapter to open (dapple-shm; for a client, the server's)",
+      .text({'P', nullptr}, "ADAPTER", "adapter to open (dapple; for a client, the server's)",
             settings.adapter)
       .number({'b', nullptr}, "BYTES", "size of each transfer (4M; 1 with -W alone)", settings.size, 1,
               largest_size)

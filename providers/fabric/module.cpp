@@ -22,7 +22,7 @@ std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
   Owned<fi_info> provider = choose_provider(parameters, interface.address);
   const std::string vendor = "libfabric " + version_text(library().version) + " " +
                              provider->fabric_attr->prov_name + " on " + provider->domain_attr->name;
-  return net::make_device(host, interface, vendor, std::make_unique<Channels>(std::move(provider)));
+  return net::make_device(host, spec, interface, vendor, std::make_unique<Channels>(std::move(provider)));
 }
 
 }  // namespace

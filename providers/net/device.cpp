@@ -38,12 +38,12 @@ DeviceInfo describe(const InterfaceAddress& interface, std::string vendor) {
 
 class NetDevice final : public Device {
  public:
-  NetDevice(Host& host, DeviceInfo info, std::unique_ptr<Medium> medium)
+  NetDevice(Host& host, std::optional<Key> key, DeviceInfo info, std::unique_ptr<Medium> medium)
       : info_{std::move(info)},
         medium_{std::move(medium)},
         engine_{host.reactor(), host.keys(), *medium_},
         services_{{host.reactor(), ip_host(info_.address), medium_->name(), silence_limit(),
-                   random_value<uint64_t>()},
+                   random_value<uint64_t>(), std::move(key), random_value<Greeting::Nonce>()},
                   *medium_,
                   engine_},
         listeners_{services_} {}
@@ -77,9 +77,12 @@ class NetDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> make_device(Host& host, const InterfaceAddress& interface, std::string vendor,
-                                    std::unique_ptr<Medium> medium) {
-  return std::make_unique<NetDevice>(host, describe(interface, std::move(vendor)), std::move(medium));
+std::unique_ptr<Device> make_device(Host& host, const AdapterSpec& spec, const InterfaceAddress& interface,
+                                    std::string vendor, std::unique_ptr<Medium> medium) {
+  std::optional<Key> key;
+  if (spec.needs_key || text_setting("DAPPLE_KEY_FILE")) key = load_key();
+  return std::make_unique<NetDevice>(host, std::move(key), describe(interface, std::move(vendor)),
+                                     std::move(medium));
 }
 
 }  // namespace dapple::net

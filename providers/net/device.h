@@ -11,7 +11,7 @@
 namespace dapple::net {
 
 // It listens and calls on `interface`. Throws a Failure.
-std::unique_ptr<Device> make_device(Host& host, const InterfaceAddress& interface, std::string vendor,
-                                    std::unique_ptr<Medium> medium);
+std::unique_ptr<Device> make_device(Host& host, const AdapterSpec& spec, const InterfaceAddress& interface,
+                                    std::string vendor, std::unique_ptr<Medium> medium);
 
 }  // namespace dapple::net

@@ -163,6 +163,7 @@ void Engine::catch_up() noexcept {
 
 void Engine::note_arrival(Moment arrived) noexcept {
   ++arrivals_;
+  last_arrival_ = arrived;
   lull_until_ = arrived + lull_time;
 }
 
@@ -178,6 +179,8 @@ void Engine::poll() noexcept {
   record_.count_call();
   if (!attended() && arrivals_ >= arrivals_to_attend) attend();
 }
+
+bool Engine::has_traffic() const noexcept { return now_ - std::max(last_post_, last_arrival_) < tick_time; }
 
 bool Engine::begin_post(Moment now, uint32_t length, bool only_polled) noexcept {
   const Clock::duration gap = now - last_post_;

@@ -72,6 +72,8 @@ class Engine final : private KeyLock {
 
   // One look, for a consumer that polls.
   void poll() noexcept;
+  // Whether anything was posted or arrived shortly before the last look.
+  [[nodiscard]] bool has_traffic() const noexcept;
   // Takes in everything that has arrived.
   void catch_up() noexcept;
 
@@ -136,6 +138,7 @@ class Engine final : private KeyLock {
   unsigned burst_ = 0;       // The latest posts that followed each other closely.
   unsigned long_posts_ = 0;  // Likewise.
   Moment last_post_{};
+  Moment last_arrival_{};
   Moment last_long_post_{};
   Moment lull_until_{};
   AttendanceRecord record_{1U << 14};  // A poll takes a system call.

@@ -3,8 +3,6 @@
 #include <cctype>
 #include <cstring>
 
-#include "base/log.h"
-
 namespace dapple::net {
 namespace {
 
@@ -38,33 +36,38 @@ Greeting::Greeting(Verdict verdict, std::string_view medium_name, Bytes private_
   data.assign(private_data);
 }
 
-Heard judge_greeting(Bytes so_far, std::string_view medium_name) noexcept {
+Heard judge_greeting(Bytes so_far, std::string_view medium_name, Cause& objection) noexcept {
   if (so_far.size() < preamble_size) return Heard::part;
   if (version_at(so_far) != wire_version) {
     if (const unsigned version = version_within(so_far); version != 0 && version != wire_version) {
-      log(Level::error, "the peer speaks version %u of the network protocol, and this library version %u",
-          version, unsigned{wire_version});
-    } else {
-      log(Level::warning, "the peer is not a network adapter of Dapple's");
+      objection = {while_connecting, use_one_release,
+                   "the peer speaks version %u of the network protocol, and this library version %u", version,
+                   unsigned{wire_version}};
+      return Heard::other_version;
     }
+    objection = {while_connecting, "check the address and the qualifier",
+                 "the peer is not a network adapter of Dapple's"};
     return Heard::nonsense;
   }
   Greeting greeting;
   if (so_far.size() < sizeof greeting) return Heard::part;
   std::memcpy(&greeting, so_far.data(), sizeof greeting);
 
-  if (greeting.verdict > Verdict::no_listener || !greeting.medium.is_sound() ||
-      !greeting.carrier_name.is_sound() || !greeting.data.is_sound() ||
-      !is_printable(greeting.medium.view())) {
-    log(Level::warning, "the peer's greeting is malformed");
+  if (greeting.verdict > Verdict::busy || !greeting.medium.is_sound() || !greeting.carrier_name.is_sound() ||
+      !greeting.data.is_sound() || !is_printable(greeting.medium.view())) {
+    objection = {while_connecting, use_one_release, "the peer's greeting is malformed"};
     return Heard::nonsense;
   }
   if (!std::ranges::equal(greeting.medium.view(),
                           Greeting{Verdict::connection_request, medium_name}.medium.view())) {
-    log(Level::error, "the peer's adapter is %.*s, and this one is %.*s", int{greeting.medium.length},
-        reinterpret_cast<const char*>(greeting.medium.bytes.data()), static_cast<int>(medium_name.size()),
-        medium_name.data());
-    return Heard::nonsense;
+    objection = {while_connecting,
+                 "give every host the same adapter, or the same DAPPLE_REMOTE",
+                 "the peer's adapter is %.*s, and this one is %.*s",
+                 int{greeting.medium.length},
+                 reinterpret_cast<const char*>(greeting.medium.bytes.data()),
+                 static_cast<int>(medium_name.size()),
+                 medium_name.data()};
+    return Heard::other_medium;
   }
   return Heard::whole;
 }

@@ -1,9 +1,11 @@
 #include "providers/net/interface.h"
 
+#include <arpa/inet.h>
 #include <net/route.h>
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
@@ -44,27 +46,55 @@ std::string default_route_interface() {
   throw Failure{bare(DAT_INVALID_ADDRESS), Step::address, std::move(reason), std::move(remedy)};
 }
 
+bool fits(const InterfaceAddress& candidate, const std::string& entry, const std::string& origin) {
+  const size_t slash = entry.find('/');
+  if (slash == std::string::npos) return candidate.name == entry || to_text(candidate.address) == entry;
+  in_addr network{};
+  unsigned bits = 0;
+  const char* end = entry.data() + entry.size();
+  const auto [stop, problem] = std::from_chars(entry.data() + slash + 1, end, bits);
+  if (inet_pton(AF_INET, entry.substr(0, slash).c_str(), &network) != 1 || problem != std::errc{} ||
+      stop != end || bits > 32)
+    throw_no_address("'" + entry + "' is not a subnet such as 10.77.1.0/24", "correct " + origin);
+  return uint64_t{ntohl(candidate.address.s_addr ^ network.s_addr)} >> (32 - bits) == 0;
+}
+
+InterfaceAddress first_listed(const std::vector<InterfaceAddress>& all, const std::string& list,
+                              const std::string& origin) {
+  constexpr const char* separators = ", \t";
+  const InterfaceAddress* down = nullptr;
+  for (size_t start = 0, end = 0; (start = list.find_first_not_of(separators, end)) != std::string::npos;) {
+    end = list.find_first_of(separators, start);
+    const std::string entry = real_interface_name(list.substr(start, end - start));
+    for (const InterfaceAddress& candidate : all) {
+      if (!fits(candidate, entry, origin)) continue;
+      if (candidate.up) return candidate;
+      if (down == nullptr) down = &candidate;
+    }
+  }
+  if (down != nullptr)
+    throw_no_address("interface " + down->name + " is down", "bring it up, or change " + origin);
+  throw_no_address("no interface with an IPv4 address is called '" + list + "', or has an address there",
+                   "correct " + origin);
+}
+
+std::string first_word(const std::string& text) {
+  const size_t start = std::min(text.find_first_not_of(" \t"), text.size());
+  return text.substr(start, text.find_first_of(" \t", start) - start);
+}
+
 }  // namespace
+
+bool is_interface_chosen(const std::string& instance_data) {
+  return !first_word(instance_data).empty() || text_setting("DAPPLE_NETDEV");
+}
 
 InterfaceAddress choose_interface(const std::string& instance_data) {
   const std::vector<InterfaceAddress> all = interface_addresses();
-  const size_t start = std::min(instance_data.find_first_not_of(" \t"), instance_data.size());
-  std::string wanted = instance_data.substr(start, instance_data.find_first_of(" \t", start) - start);
-  const std::string origin = wanted.empty() ? "DAPPLE_NETDEV" : "the instance data in dat.conf";
-  if (wanted.empty()) wanted = text_setting("DAPPLE_NETDEV").value_or("");
-
-  if (!wanted.empty()) {
-    wanted = real_interface_name(wanted);
-    const auto found = std::ranges::find_if(all, [&](const InterfaceAddress& candidate) {
-      return candidate.name == wanted || to_text(candidate.address) == wanted;
-    });
-    if (found == all.end()) {
-      throw_no_address("no interface with an IPv4 address is called '" + wanted + "'", "correct " + origin);
-    }
-    if (!found->up)
-      throw_no_address("interface " + found->name + " is down", "bring it up, or change " + origin);
-    return *found;
-  }
+  if (const std::string list = first_word(instance_data); !list.empty())
+    return first_listed(all, list, "the instance data in dat.conf");
+  if (const std::optional<std::string> list = text_setting("DAPPLE_NETDEV"))
+    return first_listed(all, *list, "DAPPLE_NETDEV");
 
   const std::string routed = default_route_interface();
   const auto rank = [&](const InterfaceAddress& candidate) {

@@ -7,8 +7,10 @@
 
 namespace dapple::net {
 
-// The first word of `instance_data`, or else DAPPLE_NETDEV, is an interface's name or IPv4 address. Without
-// either: that of the default route, then the first one that is up, then loopback. Throws a Failure.
+// The first word of `instance_data`, or else DAPPLE_NETDEV, is a list of interface names, IPv4 addresses and
+// subnets, with commas between them. The first entry that has an interface which is up decides. Without a
+// list: that of the default route, then the first one that is up, then loopback. Throws a Failure.
+bool is_interface_chosen(const std::string& instance_data);
 InterfaceAddress choose_interface(const std::string& instance_data);
 
 }  // namespace dapple::net

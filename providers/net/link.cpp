@@ -77,6 +77,7 @@ void NetLink::connect(const Remote& remote, PrivateData data) {
 
 void NetLink::answered() noexcept {
   const Engine::Guard guard{engine_};
+  if (call_->cause()) owner_.explain(call_->cause());
   if (const std::optional<Ending> failure = call_->failure()) return close(*failure);
   socket_ = call_->take_socket();
   start_carrying(call_->answer());

@@ -39,7 +39,7 @@ class NetStranger final : public Stranger {
 
   bool hear() override {
     const Heard heard = caller_.hear_connection_request();
-    if (heard != Heard::whole) return heard == Heard::nonsense;
+    if (heard != Heard::whole) return heard != Heard::part;
     if (const auto found = owners_.find(caller_.connection_request().qualifier); found != owners_.end()) {
       found->second->arrived(std::make_unique<NetConnectionRequest>(services_, std::move(caller_)));
     } else {

@@ -40,6 +40,11 @@ class NetSharedQueue final : public SharedQueue {
     }
   }
 
+  std::optional<uint32_t> lend() noexcept override {
+    const std::lock_guard lock{engine_};
+    return buffers_.lend();
+  }
+
   bool arm_limit(uint32_t /*limit*/) noexcept override { return false; }
 
   [[nodiscard]] SharedBuffers& buffers() noexcept { return buffers_; }
@@ -67,7 +72,7 @@ uint32_t KeyMaker::fresh_key(KeyTable& table) noexcept {
 std::unique_ptr<Publication> NetZone::publish(Grant& grant) {
   auto publication = std::make_unique<NetPublication>(engine_, grant);
   const Engine::Guard guard{engine_};
-  grant.key = grant.remote_key = key_maker_.fresh_key(engine_.keys().table());
+  if (grant.key == 0) grant.key = grant.remote_key = key_maker_.fresh_key(engine_.keys().table());
   if (grant.region == nullptr) engine_.medium().admit(grant);
   return publication;
 }

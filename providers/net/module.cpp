@@ -9,7 +9,7 @@ namespace {
 
 std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
   const InterfaceAddress interface = choose_interface(spec.instance_data);
-  return make_device(host, interface, "TCP sockets", std::make_unique<Streams>());
+  return make_device(host, spec, interface, "TCP sockets", std::make_unique<Streams>());
 }
 
 }  // namespace

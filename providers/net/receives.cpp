@@ -119,8 +119,13 @@ void SharedBuffers::supply(Receives& receives) noexcept {
   }
   const Buffer& buffer = buffers_[first_];
   receives.hold_shared({segments_of(first_), buffer.segment_count}, buffer.length, buffer.token);
-  first_ = (first_ + 1) % depth_;
+  lend();
+}
+
+std::optional<uint32_t> SharedBuffers::lend() noexcept {
+  if (count_ == 0) return std::nullopt;
   --count_;
+  return buffers_[std::exchange(first_, (first_ + 1) % depth_)].token;
 }
 
 }  // namespace dapple::net

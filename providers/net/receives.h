@@ -103,6 +103,8 @@ class SharedBuffers {
   // A connection that waits gets it at once, so that one buffer makes one peer send again.
   [[nodiscard]] bool offer(const Work& receive, uint32_t token) noexcept;
   void grow(uint32_t depth);
+  // Gives up the oldest, by its token.
+  std::optional<uint32_t> lend() noexcept;
 
  private:
   friend Receives;

@@ -77,6 +77,22 @@ void NetSource::poll() noexcept {
   collect_after([this] { engine_.poll(); });
 }
 
+// A look at the medium is a system call, which takes as long as some thirty polls of shared memory.
+void NetSource::poll_sparingly() noexcept {
+  constexpr uint32_t skips_when_busy = 16;
+  constexpr uint32_t skips_when_idle = 512;
+  if (links_ == 0) return;
+  if (polls_to_skip_ != 0 && !has_news()) {
+    --polls_to_skip_;
+    return;
+  }
+  engine_.give_way();
+  collect_after([this] {
+    engine_.poll();
+    polls_to_skip_ = engine_.has_traffic() ? skips_when_busy : skips_when_idle;
+  });
+}
+
 void NetSource::drain() noexcept {
   if (links_ != 0) collect_after([this] { engine_.catch_up(); });
 }

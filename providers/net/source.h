@@ -29,6 +29,7 @@ class NetSource final : public Source, public LooseHook {
   ~NetSource() override;
 
   void poll() noexcept override;
+  void poll_sparingly() noexcept override;
   void drain() noexcept override;
   void set_attendance(Attendance attendance) noexcept override;
 
@@ -56,6 +57,7 @@ class NetSource final : public Source, public LooseHook {
   Engine& engine_;
   Lock& lock_;
   int links_ = 0;
+  uint32_t polls_to_skip_ = 0;
   std::atomic<bool> has_news_{false};
   // Under the engine's lock.
   Attendance attendance_ = Attendance::absent;

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/network.h"
 #include "base/settings.h"
+#include "base/this_host.h"
 #include "base/valgrind.h"
 #include "providers/shm/link.h"
 #include "providers/shm/listener.h"
@@ -108,7 +109,7 @@ class ShmZone final : public Zone {
 
   std::unique_ptr<Publication> publish(Grant& grant) override { return adapter_.keys().publish(grant); }
   std::unique_ptr<SharedQueue> create_shared_queue(uint32_t /*depth*/, uint32_t /*max_segments*/) override {
-    return std::make_unique<SharedReceives>(adapter_.reactor());
+    return std::make_unique<SharedReceives>(adapter_.reactor(), nullptr);
   }
 
  private:
@@ -175,30 +176,35 @@ std::unique_ptr<Listener> Adapter::listen(DAT_CONN_QUAL qualifier, ListenerOwner
   return start_listener(*this, qualifier, owner);
 }
 
-bool Adapter::is_this_host(in_addr host) {
-  const uint32_t address = ntohl(host.s_addr);
-  if (address == INADDR_ANY || address >> 24 == IN_LOOPBACKNET ||
-      host.s_addr == ip_host(info_.address).s_addr) {
-    return true;
-  }
-  return std::ranges::any_of(interface_addresses(),
-                             [&](const InterfaceAddress& own) { return own.address.s_addr == host.s_addr; });
+bool Adapter::reaches(const Remote& remote) const {
+  return is_this_host(ip_host(remote.address), ip_host(info_.address));
 }
 
-std::unique_ptr<Link> Adapter::connect(const LinkSpec& spec, const Remote& remote, PrivateData data) {
-  const in_addr host = ip_host(remote.address);
-  const bool reachable = is_this_host(host);
+// Without a socket, the link is left for the caller to end.
+std::unique_ptr<Link> Adapter::dial(Fd socket, const LinkSpec& spec, const Remote& remote, PrivateData data) {
   Fd file = create_memory_file("dapple-connection", sizeof(ConnectionSegment));
   auto link = std::make_unique<ShmLink>(*this, spec,
                                         std::make_shared<Mapping>(file, sizeof(ConnectionSegment)), true);
-  if (reachable) {
-    link->dial(std::move(file), remote.qualifier, data);
-  } else {
-    spec.owner.explain({while_connecting, "use dapple-net or dapple-verbs between hosts",
-                        "that is not this host, and shared memory reaches no other"});
-    spec.owner.ended(Ending::unreachable);
-  }
+  if (socket) link->dial(std::move(socket), std::move(file), remote.qualifier, data);
   return link;
+}
+
+std::unique_ptr<Link> Adapter::connect(const LinkSpec& spec, const Remote& remote, PrivateData data) {
+  if (reaches(remote)) return dial(create_socket(), spec, remote, data);
+  std::unique_ptr<Link> link = dial({}, spec, remote, data);
+  spec.owner.explain({while_connecting, "open the adapter named dapple",
+                      "that is not this host, and shared memory reaches no other"});
+  spec.owner.ended(Ending::unreachable);
+  return link;
+}
+
+std::unique_ptr<Link> Adapter::connect_if_listening(const LinkSpec& spec, const Remote& remote,
+                                                    PrivateData data) {
+  if (!reaches(remote)) return nullptr;
+  Fd socket = create_socket();
+  const int failure = connect_socket(socket, remote.qualifier);
+  const bool listening = failure == 0 ? trusted_process(socket).has_value() : failure == EAGAIN;
+  return listening ? dial(std::move(socket), spec, remote, data) : nullptr;
 }
 
 std::shared_ptr<Peer> Adapter::meet(pid_t process, const Fd& segment, const Identity& theirs) {

@@ -23,6 +23,13 @@ class Adapter final : public Device {
   std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerOwner& owner) override;
   std::unique_ptr<Link> connect(const LinkSpec& spec, const Remote& remote, PrivateData data) override;
 
+  // For an adapter that has a second transport.
+  void report_address(const Address& address) noexcept { info_.address = address; }
+  [[nodiscard]] bool reaches(const Remote& remote) const;
+  // Null, having said nothing to the owner, unless a process of this user's listens there through shared
+  // memory.
+  std::unique_ptr<Link> connect_if_listening(const LinkSpec& spec, const Remote& remote, PrivateData data);
+
   [[nodiscard]] Reactor& reactor() const noexcept { return reactor_; }
   [[nodiscard]] AdapterSegment& segment() const noexcept { return mapping_.as<AdapterSegment>(); }
   [[nodiscard]] const Fd& segment_file() const noexcept { return file_; }
@@ -34,7 +41,7 @@ class Adapter final : public Device {
   std::shared_ptr<Peer> meet(pid_t process, const Fd& segment, const Identity& theirs);
 
  private:
-  bool is_this_host(in_addr host);
+  std::unique_ptr<Link> dial(Fd socket, const LinkSpec& spec, const Remote& remote, PrivateData data);
 
   Reactor& reactor_;
   Fd file_;

@@ -34,6 +34,7 @@ Inbound::Inbound(const LinkSpec& spec, const Lane& lane, Channel& opposite, Publ
       tickets_{lane.channel.ticket},
       bell_{lane.channel.initiator_bell_flags, opposite.target_rung, socket},
       owner_{spec.owner},
+      zone_{spec.zone},
       keys_{keys},
       remote_{lane.channel.share_access, opposite.target_bell_flags} {
   look_out_for(lane_.slot(0).header, 1, &lane_.slot(0));
@@ -293,9 +294,9 @@ Inbound::Served Inbound::find_receive() noexcept {
 
 [[gnu::flatten, gnu::noinline]] Inbound::Served Inbound::claim_receive() noexcept {
   if (shared_ == nullptr) return corrupt("a message with no credit");
-  if (queue_.claim_shared(WorkQueue::oldest_buffer)) return Served::slot;
+  if (shared_->claim_for(queue_)) return Served::slot;
   shared_->note_starved();
-  return queue_.claim_shared(WorkQueue::oldest_buffer) ? Served::slot : Served::not_yet;
+  return shared_->claim_for(queue_) ? Served::slot : Served::not_yet;
 }
 
 void Inbound::finish_receive(Arrival arrival) noexcept {

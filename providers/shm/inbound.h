@@ -53,6 +53,7 @@ class Inbound final : public Half {
   Served serve_small_write(SmallWrite& write, uint32_t length) noexcept;
   Served serve_unusual_write(uint64_t address, uint32_t key, uint32_t length, std::byte* payload) noexcept;
   Served serve_rdma(const Fragment& fragment, std::byte* data, bool solicited) noexcept;
+  std::optional<uint64_t> serve_atomic(const Fragment& fragment, const Granted& word) noexcept;
   Served serve_share(Share& shared) noexcept;
 
   // Makes sure that the oldest receive exists.
@@ -91,6 +92,7 @@ class Inbound final : public Half {
   Bell bell_;
 
   LinkOwner& owner_;
+  Zone& zone_;
   PublishedKeys& keys_;
   Peer* peer_ = nullptr;
   KeyView theirs_;

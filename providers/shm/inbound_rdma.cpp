@@ -75,18 +75,32 @@ inline Inbound::Served Inbound::serve_small_write(SmallWrite& write, uint32_t le
     } else if (right == remote_write) {
       (last ? copy_bulk_tail_last : copy_bulk)(memory, data, fragment.length, in_steps);
     } else {
-      if (fragment.length != sizeof(uint64_t) || address_of(memory) % sizeof(uint64_t) != 0) {
+      if (fragment.total != sizeof(uint64_t) || fragment.length != fragment.total ||
+          address_of(memory) % sizeof(uint64_t) != 0) {
         return refuse(Fault::bad_request);
       }
-      const uint64_t old_value =
-          apply_atomic(memory, fragment.op == Op::fetch_add, fragment.value, fragment.compare);
-      std::memcpy(data, &old_value, sizeof old_value);
+      const std::optional<uint64_t> old_value = serve_atomic(fragment, range);
+      if (!old_value) return refuse(Fault::bad_request);
+      std::memcpy(data, &*old_value, sizeof *old_value);
     }
   }
   if (last && fragment.op == Op::write_immediate) {
     finish_receive({Op::write_immediate, solicited, fragment.total, static_cast<uint32_t>(fragment.value)});
   }
   return Served::slot;
+}
+
+// A window that serves only this link means nothing to the device.
+std::optional<uint64_t> Inbound::serve_atomic(const Fragment& fragment, const Granted& word) noexcept {
+  if (!keys_.atomics_go_to_device() || word.entry->only_link.load(std::memory_order_relaxed) != 0)
+    return apply_atomic(at_address(word.address), fragment.op == Op::fetch_add, fragment.value,
+                        fragment.compare);
+  Work atomic{};
+  atomic.op = fragment.op;
+  atomic.remote_address = fragment.remote_address;
+  atomic.remote_key = fragment.key;
+  atomic.atomic = {fragment.value, fragment.compare};
+  return zone_.apply_atomic(atomic);
 }
 
 // It declines whatever is wrong. The initiator then finds that out by its own way.

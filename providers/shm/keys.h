@@ -21,8 +21,22 @@ struct Granted {
   explicit operator bool() const noexcept { return entry != nullptr; }
 };
 
-inline KeyEntry& entry_for(AdapterSegment& adapter, uint32_t key) noexcept {
-  return adapter.keys[key % key_count];
+// A key of this transport's own is always in the first of its places. One that a device chose takes any that
+// is free.
+inline constexpr uint32_t places_per_key = 16;
+
+inline KeyEntry& entry_for(AdapterSegment& adapter, uint32_t key, uint32_t place = 0) noexcept {
+  return adapter.keys[(key + place * (key * 0x9E3779B1 >> 14 | 1)) % key_count];
+}
+
+// Null unless the key is open.
+inline KeyEntry* find_entry(AdapterSegment& adapter, uint32_t key) noexcept {
+  KeyEntry* entry = &entry_for(adapter, key);
+  for (uint32_t place = 1; entry->key.load(std::memory_order_acquire) != key; ++place) [[unlikely]] {
+      if (place == places_per_key) return nullptr;
+      entry = &entry_for(adapter, key, place);
+    }
+  return entry;
 }
 
 // Enough for this process's own regions, whose entries are not reused while a queue's lock is held.
@@ -30,8 +44,9 @@ inline KeyEntry& entry_for(AdapterSegment& adapter, uint32_t key) noexcept {
                                            uint64_t length, uint32_t rights,
                                            bool may_be_binding = false) noexcept {
   constexpr auto relaxed = std::memory_order_relaxed;
-  KeyEntry& entry = entry_for(*view.adapter, key);
-  if (entry.key.load(std::memory_order_acquire) != key) return {};
+  KeyEntry* const found = find_entry(*view.adapter, key);
+  if (found == nullptr) return {};
+  KeyEntry& entry = *found;
   const Terms terms{.extent = {entry.address.load(relaxed), entry.length.load(relaxed),
                                entry.rights.load(relaxed), entry.shift.load(relaxed)},
                     .zone = entry.zone.load(relaxed),

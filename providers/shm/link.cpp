@@ -53,8 +53,8 @@ Message ShmLink::greet(Type type, PrivateData data) const noexcept {
   return message;
 }
 
-void ShmLink::dial(Fd segment_file, DAT_CONN_QUAL qualifier, PrivateData data) {
-  socket_ = create_socket();
+void ShmLink::dial(Fd socket, Fd segment_file, DAT_CONN_QUAL qualifier, PrivateData data) {
+  socket_ = std::move(socket);
   dialling_ = std::make_unique<Dialling>(
       Dialling{std::move(segment_file), qualifier, greet(Type::connection_request, data), false});
   continue_dialling();
@@ -65,6 +65,7 @@ void ShmLink::continue_dialling() {
   if (!dialling_->socket_connected) {
     failure = connect_socket(socket_, dialling_->qualifier);
     if (failure == ECONNREFUSED) return end(Ending::no_listener);
+    if (failure == EISCONN) failure = 0;
     if (failure == 0) {
       const std::optional<pid_t> process = trusted_process(socket_);
       if (!process) {
@@ -180,10 +181,10 @@ void ShmLink::answer_doorbell() noexcept {
 }
 
 void ShmLink::share_block(const Message& query) noexcept {
-  const KeyEntry& entry = entry_for(adapter_.segment(), query.key);
+  const KeyEntry* entry = find_entry(adapter_.segment(), query.key);
   AllocationFile block;
-  if (entry.key.load() == query.key && entry.zone.load() == view_.scope.zone) {
-    block = share_allocation({query.allocation, entry.allocation_start.load()});
+  if (entry != nullptr && entry->zone.load() == view_.scope.zone) {
+    block = share_allocation({query.allocation, entry->allocation_start.load()});
   }
   const Message reply{.type = Type::map_reply, .allocation = query.allocation, .allocation_size = block.size};
   if (!block.file || send_message(socket_, reply, {block.file.get()}) != 0) send_message(socket_, reply);

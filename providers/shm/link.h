@@ -21,7 +21,8 @@ class ShmLink final : public Link, public OwnsItsLines {
   ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping> segment, bool active);
   ~ShmLink() override;
 
-  void dial(Fd segment_file, DAT_CONN_QUAL qualifier, PrivateData data);
+  // The socket may be connected already.
+  void dial(Fd socket, Fd segment_file, DAT_CONN_QUAL qualifier, PrivateData data);
   // Takes the socket only if it succeeds.
   void answer(Fd& socket, std::shared_ptr<Peer> peer, const Greeting& greeting, PrivateData reply);
 

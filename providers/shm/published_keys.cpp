@@ -7,16 +7,22 @@ namespace dapple::shm {
 
 class PublishedKeys::Entry final : public Publication {
  public:
-  Entry(PublishedKeys& keys, const Grant& grant) noexcept
-      : keys_{keys},
-        grant_{grant},
-        allocation_{grant.region != nullptr
-                        ? static_cast<const Entry&>(*grant.region->publication).allocation_
-                        : find_allocation(grant.extent.address, grant.extent.length)} {}
+  Entry(PublishedKeys& keys, const Grant& grant) noexcept : keys_{keys}, grant_{grant} {
+    // A peer would apply atomics through a mapping with its own processor.
+    const Extent& whole = grant.region != nullptr ? grant.region->extent : grant.extent;
+    if (keys.atomics_go_to_device_ && (grant.extent.rights & remote_atomic) != 0) return;
+    allocation_ = find_allocation(whole.address, whole.length);
+  }
+
+  void hold(KeyEntry& entry, uint32_t key) noexcept {
+    entry.is_held.store(1, std::memory_order_relaxed);
+    entry_ = &entry;
+    key_ = key;
+  }
 
   void open() noexcept override {
     constexpr auto relaxed = std::memory_order_relaxed;
-    KeyEntry& entry = entry_for(keys_.segment_, grant_.key);
+    KeyEntry& entry = *entry_;
     order_fence();  // A reader that sees any of the new fields then sees that the old key has gone.
     entry.address.store(grant_.extent.address, relaxed);
     entry.length.store(grant_.extent.length, relaxed);
@@ -26,14 +32,13 @@ class PublishedKeys::Entry final : public Publication {
     entry.only_link.store(grant_.only_link, relaxed);
     entry.allocation.store(allocation_.id, relaxed);
     entry.allocation_start.store(allocation_.start, relaxed);
-    entry.key.store(grant_.key, std::memory_order_release);
+    entry.key.store(key_, std::memory_order_release);
   }
 
   void withdraw() noexcept override {
-    KeyEntry& entry = entry_for(keys_.segment_, grant_.key);
-    entry.rights.store(0);
-    keys_.give_back(grant_.key);
-    if (entry.key.exchange(0) == 0) return;  // It was never opened.
+    entry_->rights.store(0);
+    keys_.give_back(*entry_);
+    if (entry_->key.exchange(0) == 0) return;  // It was never opened.
     if (grant_.region == nullptr) keys_.segment_.revocations.fetch_add(1);
     full_fence();  // Pairs with the one in RemoteMemory::take.
     for (const Exposure& exposure : keys_.exposures_)
@@ -44,7 +49,18 @@ class PublishedKeys::Entry final : public Publication {
   PublishedKeys& keys_;
   const Grant& grant_;
   Allocation allocation_;
+  KeyEntry* entry_ = nullptr;
+  uint32_t key_ = 0;
 };
+
+namespace {
+
+[[noreturn]] void throw_table_full() {
+  throw Failure{out_of(DAT_RESOURCE_MEMORY_REGION), Step::limit,
+                "an adapter holds at most " + std::to_string(key_count) + " regions and bound windows"};
+}
+
+}  // namespace
 
 // A key is the index of its entry under a generation, which is never zero.
 uint32_t PublishedKeys::take_key() {
@@ -58,25 +74,46 @@ uint32_t PublishedKeys::take_key() {
     const uint64_t seed = (segment_.id + index) * 0x9E3779B97F4A7C15;
     places_.push_back({static_cast<uint32_t>(seed >> 40), 0});
   } else {
-    throw Failure{out_of(DAT_RESOURCE_MEMORY_REGION), Step::limit,
-                  "an adapter holds at most " + std::to_string(key_count) + " regions and bound windows"};
+    throw_table_full();
   }
   uint32_t& generation = places_[index].generation;
   generation = generation % (UINT32_MAX >> key_index_bits) + 1;
   return generation << key_index_bits | index;
 }
 
-void PublishedKeys::give_back(uint32_t key) noexcept {
-  const uint32_t index = key % key_count;
+KeyEntry& PublishedKeys::free_entry_for(uint32_t key) {
+  for (uint32_t place = 0; place < places_per_key; ++place) {
+    KeyEntry& entry = entry_for(segment_, key, place);
+    if (entry.is_held.load(std::memory_order_relaxed) == 0) return entry;
+  }
+  throw_table_full();
+}
+
+void PublishedKeys::give_back(KeyEntry& entry) noexcept {
+  entry.is_held.store(0, std::memory_order_relaxed);
+  if (places_.empty()) return;  // A device chooses the keys.
+  const auto index = static_cast<uint32_t>(&entry - segment_.keys.data());
   (free_count_++ == 0 ? oldest_free_ : places_[newest_free_].next_free) = index;
   newest_free_ = index;
 }
 
+// A device may give a region two keys, and a peer must find both.
 std::unique_ptr<Publication> PublishedKeys::publish(Grant& grant) {
   auto entry = std::make_unique<Entry>(*this, grant);
+  auto second = grant.remote_key != grant.key && grant.remote_key != 0 ? std::make_unique<Entry>(*this, grant)
+                                                                       : nullptr;
   const std::lock_guard lock{table_};
-  grant.key = grant.remote_key = take_key();
-  if (grant.region == nullptr) entry->open();
+  if (grant.key == 0) grant.key = grant.remote_key = take_key();
+  entry->hold(free_entry_for(grant.key), grant.key);
+  try {
+    if (second) second->hold(free_entry_for(grant.remote_key), grant.remote_key);
+  } catch (const std::exception&) {
+    entry->withdraw();
+    throw;
+  }
+  entry->next = std::move(second);
+  for (Publication* each = entry.get(); each != nullptr && grant.region == nullptr; each = each->next.get())
+    each->open();
   return entry;
 }
 

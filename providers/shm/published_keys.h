@@ -24,6 +24,11 @@ class PublishedKeys {
  public:
   PublishedKeys(KeyTable& table, AdapterSegment& segment) : table_{table}, segment_{segment} {}
 
+  // Before the first grant. See Zone::apply_atomic.
+  void send_atomics_to_device() noexcept { atomics_go_to_device_ = true; }
+  [[nodiscard]] bool atomics_go_to_device() const noexcept { return atomics_go_to_device_; }
+
+  // Either every grant comes with its keys, or none does.
   std::unique_ptr<Publication> publish(Grant& grant);
   void bind(Binding& binding) noexcept;
   // False unless the key is that of a binding which the link may use.
@@ -42,11 +47,13 @@ class PublishedKeys {
   class Entry;
 
   uint32_t take_key();
-  void give_back(uint32_t key) noexcept;
+  KeyEntry& free_entry_for(uint32_t key);
+  void give_back(KeyEntry& entry) noexcept;
 
   KeyTable& table_;
   AdapterSegment& segment_;
   boost::intrusive::list<Exposure> exposures_;
+  bool atomics_go_to_device_ = false;
 
   // By index. Free ones form a queue, so that a stale key comes round again as late as possible.
   struct Place {

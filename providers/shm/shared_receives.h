@@ -18,9 +18,15 @@ class SharedReceives final : public SharedQueue {
     Half* inbound = nullptr;
   };
 
-  explicit SharedReceives(Reactor& reactor) : feed_{reactor, [this] { feed(); }} {}
+  // `owner` is a second transport's side of the same queue, or null. It has the buffers, and lends them.
+  SharedReceives(Reactor& reactor, SharedQueue* owner) : owner_{owner}, feed_{reactor, [this] { feed(); }} {}
 
   void add(Member& member) noexcept { members_.push_back(member); }
+  // The queue is empty.
+  [[nodiscard]] bool claim_for(WorkQueue& queue) noexcept {
+    const std::optional<uint32_t> token = owner_ != nullptr ? owner_->lend() : WorkQueue::oldest_buffer;
+    return token && queue.claim_shared(*token);
+  }
   // Try to claim once more afterwards.
   void note_starved() noexcept { starved_.store(true); }
 
@@ -44,6 +50,7 @@ class SharedReceives final : public SharedQueue {
 
   using Members = boost::intrusive::list<Member, boost::intrusive::constant_time_size<false>>;
 
+  SharedQueue* owner_;
   std::atomic<bool> starved_{false};
   Members members_;
   Task feed_;

@@ -35,6 +35,8 @@ class ShmSource final : public Source, public OwnsItsLines {
 
   [[nodiscard]] Lock& lock() const noexcept { return lock_; }
 
+  [[nodiscard]] bool has_links() const noexcept { return halves_.size() != free_indices_.size(); }
+
   // Without the lock. If so, the consumer or the next check of its attendance will find what has been marked.
   [[nodiscard]] bool is_being_polled() const noexcept {
     return board_.attendance.load() == Attendance::polling;

@@ -11,7 +11,7 @@ endif()
 
 dapple_add_part(dapple-verbs WHOLE_PROGRAM
   cma.cpp cma_anchor.cpp cma_wire.cpp completion_source.cpp data_path.cpp device.cpp hca.cpp module.cpp port.cpp
-  offsets.cpp sizing.cpp
+  loopback.cpp offsets.cpp sizing.cpp
   ucm_conversation.cpp ucm_device.cpp ucm_mailbox.cpp ucm_switchboard.cpp ucm_tuning.cpp ucm_wire.cpp
   queue_pair.cpp queue_pair_work.cpp scm_datagram.cpp scm_device.cpp scm_link.cpp scm_listener.cpp scm_path.cpp
   scm_session.cpp scm_wire.cpp shared_queue.cpp tuning.cpp window.cpp zone.cpp)

@@ -67,6 +67,7 @@ DeviceInfo describe(const Port& port, in_addr address) {
   info.max_shared_depth = shared_capacity(port);
   info.sharing_across_zones = !port.quirks.srq_uses_qp_domain;
   info.atomics = port.hca.atomics;
+  info.own_atomics = info.atomics && limits.atomic_cap != IBV_ATOMIC_GLOB;
   info.immediate_data = !port.is_iwarp();
   info.read_sinks_need_remote_write = port.is_iwarp();
   info.pins_memory = true;

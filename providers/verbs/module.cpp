@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/fork.h"
+#include "base/interface_name.h"
 #include "providers/verbs/device.h"
 #include "providers/verbs/owned.h"
 #include "providers/verbs/rdma_core.h"

@@ -20,6 +20,7 @@ SharedReceives::SharedReceives(const Domain& domain, uint32_t depth, uint32_t ma
       .srq_context = this,
       .attr = {.max_wr = capacity_, .max_sge = std::max(max_segments, 1U), .srq_limit = 0}};
   srq_ = own(ibv_create_srq(domain.pd(), &attributes), "ibv_create_srq", DAT_RESOURCE_SRQ);
+  loopback_.emplace(port_, domain.pd(), srq());
 }
 
 bool SharedReceives::offer(const Work& receive, uint32_t token) noexcept {
@@ -31,9 +32,24 @@ bool SharedReceives::offer(const Work& receive, uint32_t token) noexcept {
                       .num_sge = adapted.work.segment_count};
   ibv_recv_wr* refused = nullptr;
   in_device_.fetch_add(1, std::memory_order_relaxed);
-  if (ibv_post_srq_recv(srq(), &request, &refused) == 0) return true;
+  if (ibv_post_srq_recv(srq(), &request, &refused) != 0) {
+    taken();
+    return false;
+  }
+  offers_.store(offers_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  return true;
+}
+
+std::optional<uint32_t> SharedReceives::lend() noexcept {
+  const uint32_t offers = offers_.load();
+  if (offers == offers_when_empty_ || in_device_ == 0) return std::nullopt;
+  const std::optional<uint64_t> id = loopback_->take_receive();
+  if (!id) {
+    offers_when_empty_ = offers;
+    return std::nullopt;
+  }
   taken();
-  return false;
+  return WorkId{*id}.number();
 }
 
 void SharedReceives::grow(uint32_t depth) noexcept {

@@ -16,6 +16,7 @@ class SharedReceives final : public SharedQueue {
   ~SharedReceives() override { srq_->srq_context = nullptr; }
 
   bool offer(const Work& receive, uint32_t token) noexcept override;
+  std::optional<uint32_t> lend() noexcept override;
   void grow(uint32_t depth) noexcept override;
   bool arm_limit(uint32_t limit) noexcept override;
   [[nodiscard]] bool limit_reached() const noexcept override { return limit_reached_; }
@@ -49,6 +50,10 @@ class SharedReceives final : public SharedQueue {
   uint32_t depth_;  // The core's, which may be more than the capacity.
   bool limit_reached_ = false;
   std::list<Member> members_;
+  // `in_device_` still counts the buffers of completions that nobody has polled.
+  std::atomic<uint32_t> offers_{0};
+  std::atomic<uint32_t> offers_when_empty_{0};
+  std::optional<Loopback> loopback_;
 };
 
 // The most buffers that the device can hold in one shared queue.

@@ -14,8 +14,9 @@ MemoryWindow::MemoryWindow(const Domain& domain, Grant& binding) {
                                        : "a verbs device cannot bind a window to read-only memory",
                   "use an RMR of zone scope"};
   }
-  // A type 1 window serves every link of its domain, but cannot be zero-based.
-  if (!possible || (extent.zero_based() && !one_link)) {
+  // A type 1 window serves every link of its domain, but cannot be zero-based, nor bound without a queue
+  // pair.
+  if (!possible || ((extent.zero_based() || binding.has_second_transport) && !one_link)) {
     registration_ = domain.pin(extent);
     binding.key = binding.remote_key = registration_->rkey;
     return;

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "dapl/transport/transport.h"
+#include "providers/verbs/loopback.h"
 #include "providers/verbs/offsets.h"
 #include "providers/verbs/own_pages.h"
 #include "providers/verbs/port.h"
@@ -31,6 +32,9 @@ class Domain final : public Zone {
 
   std::unique_ptr<Publication> publish(Grant& grant) override;
   std::unique_ptr<SharedQueue> create_shared_queue(uint32_t depth, uint32_t max_segments) override;
+  std::optional<uint64_t> apply_atomic(const Work& atomic) noexcept override {
+    return loopback_.apply(atomic);
+  }
 
   // [queue] Carries out a bind, or a peer's invalidation, once the device has.
   void bind(Binding& binding) const noexcept;
@@ -64,6 +68,7 @@ class Domain final : public Zone {
   Offsets offsets_;
   Shared<ibv_pd> pd_;
   std::optional<OwnPages> nothing_;  // What work of no bytes names, on a device that needs a segment.
+  Loopback loopback_{port_, pd(), nullptr};
 };
 
 }  // namespace dapple::verbs

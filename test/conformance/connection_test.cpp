@@ -209,7 +209,7 @@ DAPPLE_ROLE(alone_in_the_world) {
 TEST(WhoSeesWhatAlone, UnreachableHost) {
   if (const char* host = secure_getenv("DAPPLE_TEST_UNREACHABLE")) return expect_unreachable(host);
   const std::string name = adapter_name();
-  if (name != "dapple-shm" && name != "dapple-net" && name != "dapple-fabric") {
+  if (name != "dapple" && name != "dapple-shm" && name != "dapple-net" && name != "dapple-fabric") {
     GTEST_SKIP() << "a device cannot move to a private network; set DAPPLE_TEST_UNREACHABLE";
   }
   PeerOptions options{.environment = {"DAPPLE_NETDEV=lo"}};

@@ -63,7 +63,7 @@ Attempt unhindered(Call& call, uint64_t /*number*/) { return {call.run(), true};
 class ShortRegistry {
  public:
   ShortRegistry() {
-    if (secure_getenv("DAT_OVERRIDE") != nullptr || !std::string_view{adapter_name()}.starts_with("dapple-"))
+    if (secure_getenv("DAT_OVERRIDE") != nullptr || !std::string_view{adapter_name()}.starts_with("dapple"))
       return;
     constexpr std::string_view line = "mine u2.0 threadsafe default libdapple-shm.so dapple.1.0 \"\" \"\"\n";
     fd_ = memfd_create("dat.conf", MFD_CLOEXEC);

@@ -60,10 +60,11 @@ TEST(SilentCallers, TheOldestMakeWayAndClientsGetIn) {
   const std::set<int> others = listening_sockets();
   const Listener listener = sides.server_side.listen();
 
-  // The service point has one socket, or none with the RDMA connection manager.
-  std::deque<SilentCaller> callers;
+  // The service point has a socket for each transport, or none with the RDMA connection manager.
+  std::deque<std::deque<SilentCaller>> crowds;
   for (const int listening : listening_sockets()) {
     if (others.contains(listening)) continue;
+    std::deque<SilentCaller>& callers = crowds.emplace_back();
     // On TCP the kernel would hold the callers back for a while. This is what happens afterwards.
     const int never = 0;
     setsockopt(listening, IPPROTO_TCP, TCP_DEFER_ACCEPT, &never, sizeof never);
@@ -72,9 +73,9 @@ TEST(SilentCallers, TheOldestMakeWayAndClientsGetIn) {
       callers.emplace_back(listening);
       eventually([&] { return callers[oldest].was_dropped(); });
     }
-  }
-  for (size_t index = most_silent_callers; index < callers.size(); ++index) {
-    EXPECT_FALSE(callers[index].was_dropped()) << index;
+    for (size_t index = most_silent_callers; index < callers.size(); ++index) {
+      EXPECT_FALSE(callers[index].was_dropped()) << index;
+    }
   }
 
   const Endpoint client = sides.client_side.endpoint();

@@ -35,7 +35,7 @@ TEST(Open, TheDefaultAdapterIsListedUnderThisVersion) {
   DAT_COUNT count = 0;
   EXPECT_EQ(dat_registry_list_providers(1, &count, &list), DAT_SUCCESS);
   unsetenv("DAT_OVERRIDE");
-  EXPECT_STREQ(info.ia_name, "dapple-shm");
+  EXPECT_STREQ(info.ia_name, "dapple");
   EXPECT_EQ(info.dapl_version_major * 10 + info.dapl_version_minor, 12U);
 }
 

@@ -273,12 +273,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace dapple::net;
   std::vector<std::byte> heard(std::min(size, sizeof(Greeting)));
   std::copy_n(reinterpret_cast<const std::byte*>(data), heard.size(), heard.begin());
-  (void)judge_greeting(heard, "dapple-net");
+  dapple::Cause objection;
+  (void)judge_greeting(heard, "dapple-net", objection);
   // The same bytes, behind a preamble that is right.
   Greeting greeting{Verdict::connection_request, "dapple-net"};
   const auto fields = std::as_writable_bytes(std::span{&greeting, 1}).subspan(offsetof(Greeting, verdict));
   std::copy_n(heard.begin(), std::min(heard.size(), fields.size()), fields.begin());
-  if (judge_greeting(std::as_bytes(std::span{&greeting, 1}), "dapple-net") == Heard::whole) {
+  if (judge_greeting(std::as_bytes(std::span{&greeting, 1}), "dapple-net", objection) == Heard::whole) {
     insist(greeting.data.view().size() <= most_greeting_data && greeting.carrier_name.is_sound());
   }
 

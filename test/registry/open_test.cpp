@@ -18,7 +18,7 @@ const std::string shm = "libdapple-shm.so";
 
 TEST(List, WithNoFileGivesTheDefaultAdapterAlone) {
   const Variable path{"DAT_OVERRIDE", SAMPLES "/absent.conf"};
-  EXPECT_EQ(listed_names(), "dapple-shm");
+  EXPECT_EQ(listed_names(), "dapple");
   EXPECT_EQ(Opened{"dapple-shm"}.code, DAT_SUCCESS);
   EXPECT_CONTAINS(Opened{"ofa-v2-ib0"}.failure, "absent.conf: there is no such file");
 }

@@ -28,7 +28,9 @@ ScopedVariable::ScopedVariable(const char* name, const char* value) : name_{name
 ScopedVariable::~ScopedVariable() { previous_ ? setenv(name_, previous_->c_str(), 1) : unsetenv(name_); }
 
 CapturedLog::CapturedLog() : original_{fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)} {
-  const int file = memfd_create("log", MFD_CLOEXEC);
+  std::string path = testing::TempDir() + "dapple-log-XXXXXX";
+  const int file = mkostemp(path.data(), O_CLOEXEC);
+  unlink(path.c_str());
   require(
       original_ >= 0 && file >= 0 && fcntl(file, F_SETFL, O_APPEND) == 0 && dup2(file, STDERR_FILENO) >= 0,
       "standard error can be redirected");
