@@ -27,7 +27,7 @@ std::string real_interface_name(const std::string& name) {
   // The kernel answers before send returns. Only the start of its answer is wanted.
   const Fd kernel{socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE)};
   if (!kernel && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) throw_exhausted("socket");
-  if (send(kernel.get(), &message, sizeof message, 0) < 0 ||
+  if (!kernel || send(kernel.get(), &message, sizeof message, 0) < 0 ||
       recv(kernel.get(), &message, sizeof message, 0) < 0 || message.header.nlmsg_type != RTM_NEWLINK) {
     return name;
   }

@@ -98,9 +98,11 @@ struct Signature<Returned(Parameters...)> {
 constinit struct {
   std::atomic<bool> has_libibverbs;
   std::atomic<bool> has_librdmacm;
+  // NOLINTBEGIN(bugprone-macro-parentheses,readability-identifier-naming)
 #define POINTER(name, count, stand_in) std::atomic<decltype(&::name)> name;
   LIBIBVERBS_FUNCTIONS(POINTER)
   LIBRDMACM_FUNCTIONS(POINTER)
+  // NOLINTEND(bugprone-macro-parentheses,readability-identifier-naming)
 } loaded;
 
 [[noreturn]] void throw_unusable(std::string reason, std::string remedy) {

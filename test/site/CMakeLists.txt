@@ -19,6 +19,7 @@ endforeach()
 
 if(TARGET dapple-verbs)
   add_library(site-old-rdma-core MODULE old_rdma_core.c)
+  target_compile_definitions(site-old-rdma-core PRIVATE _GNU_SOURCE)
   set_target_properties(site-old-rdma-core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   dapple_add_test(site.old-rdma-core ON verbs ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:site-old-rdma-core> DAPL_IB_PKEY=0xffff
     COMMAND sh -c "bin/datinfo --check rxe-cma && bin/datinfo --check rxe-scm")
