@@ -17,8 +17,11 @@ void WorkQueue::keep_payload(const std::byte* payload) noexcept {
 [[gnu::always_inline]] inline bool WorkQueue::succeed(Op op, uint32_t length, Arrival arrival,
                                                       DAT_EVENT* taker) noexcept {
   const bool plain = op == Op::receive ? arrival.op == Op::send : op == Op::send || op == Op::write;
-  if (!plain || !is_plain_sailing()) [[unlikely]]
-    return finish_in_general(DAT_DTO_SUCCESS, arrival), false;
+  if (!plain || !can_report_directly()) [[unlikely]] {
+    // Field by field, so that only this branch needs it in memory.
+    finish_in_general(DAT_DTO_SUCCESS, {arrival.op, arrival.solicited, arrival.length, arrival.value});
+    return false;
+  }
   const Work& work = oldest();
   retire_oldest();  // Its slot is not reused while the lock is held.
   return report(op, work.cookie, work.flags, length, arrival.solicited, taker);
