@@ -4,7 +4,7 @@
  *   ./hello server dapple &
  *   ./hello client dapple 127.0.0.1
  *
- * Between hosts, name dapple-verbs or dapple-net and give the client the server's address. */
+ * Between hosts, give the client the server's address. */
 #include <arpa/inet.h>
 #include <dat2/udat.h>
 #include <stdint.h>

@@ -82,7 +82,8 @@ class DAPPLE_EXPORT KeyTable {
   };
 
   // While the device is made. A transport that looks up each access under a lock of its own needs no second.
-  void share_lock(KeyLock& lock) noexcept { shared_lock_ = &lock; }
+  // Null takes it back, for the adapter may go on without a device that failed to open.
+  void share_lock(KeyLock* lock) noexcept { shared_lock_ = lock; }
   void lock() noexcept { shared_lock_ != nullptr ? shared_lock_->acquire() : own_lock_.lock(); }
   void unlock() noexcept { shared_lock_ != nullptr ? shared_lock_->release() : own_lock_.unlock(); }
 

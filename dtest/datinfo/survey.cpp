@@ -72,7 +72,7 @@ std::vector<File> read_files() {
     entry.note = "only programs for DAT 1.2 read this file";
   }
   if (files.size() == 1) files.push_back(newer);
-  std::ranges::rotate(files, files.begin() + 1);
+  std::rotate(files.begin(), files.begin() + 1, files.end());
   return files;
 }
 

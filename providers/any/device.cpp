@@ -10,6 +10,10 @@
 namespace dapple::any {
 namespace {
 
+bool is_loopback(const Address& address) noexcept {
+  return ntohl(ip_host(address).s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
 // The smaller limits, and the features that both have.
 DeviceInfo common_to(const DeviceInfo& local, DeviceInfo remote) {
   for (uint32_t DeviceInfo::*limit :
@@ -88,6 +92,11 @@ class JointDevice final : public Device {
   std::unique_ptr<Link> connect(const LinkSpec& spec, const Remote& remote, PrivateData data) override;
 
  private:
+  // librdmacm keeps the low ports for root, and shared memory lets anybody have those qualifiers.
+  [[nodiscard]] DAT_CONN_QUAL far_qualifier(DAT_CONN_QUAL qualifier) const noexcept {
+    return signposts_ && qualifier < IPPORT_RESERVED ? net::port_for(qualifier) : qualifier;
+  }
+
   Host& host_;
   // First, since a network transport brings the lock of the key table.
   Choice choice_;
@@ -116,9 +125,11 @@ std::unique_ptr<Listener> JointDevice::listen(DAT_CONN_QUAL qualifier, ListenerO
   if (!choice_.device) return local_.listen(qualifier, owner);
   auto joint = std::make_unique<JointListener>(owner);
   joint->local.listener = local_.listen(qualifier, joint->local);
-  if (joint->local.listener) joint->remote.listener = choice_.device->listen(qualifier, joint->remote);
-  if (!joint->remote.listener) return nullptr;
+  if (!joint->local.listener) return nullptr;
   if (signposts_) joint->signpost = signposts_->put_up(qualifier);
+  if (signposts_ && !joint->signpost) return nullptr;
+  joint->remote.listener = choice_.device->listen(far_qualifier(qualifier), joint->remote);
+  if (!joint->remote.listener) return nullptr;
   return joint;
 }
 
@@ -133,9 +144,11 @@ std::unique_ptr<Link> JointDevice::connect(const LinkSpec& spec, const Remote& r
   if (std::unique_ptr<Link> link = local_.connect_if_listening(parts_for(Way::local, spec), remote, data))
     return link;
 
-  // An RDMA device has no loopback address.
+  // An RDMA device has no loopback address, and over TCP its port may be another program's.
   Remote far = remote;
-  if (signposts_ && local_.reaches(remote)) far.address = info_.address;
+  far.qualifier = far_qualifier(remote.qualifier);
+  if (signposts_ ? local_.reaches(remote) : is_loopback(remote.address) && !is_loopback(info_.address))
+    far.address = info_.address;
   std::unique_ptr<Link> link = choice_.device->connect(parts_for(Way::remote, spec), far, data);
   if (signposts_) signposts_->ask(far, *link, spec.owner);
   return link;

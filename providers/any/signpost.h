@@ -15,7 +15,7 @@ class Signposts {
  public:
   Signposts(Reactor& reactor, in_addr address);
 
-  // Null if the port cannot be had, which costs only the explanation.
+  // Null if the port is taken. Its holder would answer for the qualifier, which is therefore in use.
   std::unique_ptr<Listener> put_up(DAT_CONN_QUAL qualifier);
   // Asks beside the connection attempt, until the host has once agreed. Ends the link if it is told of
   // another transport in time.

@@ -96,13 +96,14 @@ Engine::Engine(Reactor& reactor, KeyTable& keys, Medium& medium)
       serve_{reactor, [this] { serve(false); }},
       deliver_{reactor, [this] { deliver(); }},
       process_{getpid()} {
-  keys.share_lock(*this);
+  keys.share_lock(this);
   [[maybe_unused]] static const int registered = std::atexit(say_farewells_at_exit);
   const std::lock_guard lock{open_mutex};
   next_open_ = std::exchange(first_open, this);
 }
 
 Engine::~Engine() {
+  keys_.table().share_lock(nullptr);
   const std::lock_guard lock{open_mutex};
   Engine** link = &first_open;
   while (*link != this) link = &(*link)->next_open_;

@@ -61,14 +61,18 @@ Fd open_to_read(const std::string& path) { return Fd{open(path.c_str(), O_RDONLY
 std::string key_file_path() {
   if (const std::optional<std::string> given = text_setting("DAPPLE_KEY_FILE")) return *given;
   const std::optional<std::string> chosen = text_setting("XDG_CONFIG_HOME");
-  if (chosen && chosen->starts_with('/')) return *chosen + "/dapple/key";
+  const bool is_chosen = chosen && chosen->starts_with('/');
   const std::optional<std::string> home = text_setting("HOME");
-  if (!home) refuse("HOME is not set, so there is no key file");
-  // As under sudo: a key made there would lock its owner out.
+  if (!is_chosen && !home) refuse("HOME is not set, so there is no key file");
+  const std::string path = (is_chosen ? *chosen : *home + "/.config") + "/dapple/key";
+  // As under sudo: a key that root made in another user's folder would lock that user out.
   struct stat status {};
-  if (stat(home->c_str(), &status) == 0 && status.st_uid != geteuid())
-    refuse("the home directory " + *home + " is another user's, so it holds no key file of this one's");
-  return *home + "/.config/dapple/key";
+  std::string nearest = path;
+  while (stat(nearest.c_str(), &status) != 0 && nearest.find('/') != std::string::npos)
+    nearest.erase(nearest.rfind('/'));
+  if (geteuid() == 0 && status.st_uid != 0)
+    refuse(nearest + " is another user's, so it is no place for root's key");
+  return path;
 }
 
 std::string read_key_file(const std::string& path, std::string (*invent)()) {

@@ -45,6 +45,7 @@ msghdr message_of(std::span<const iovec> pieces) noexcept {
 Fd listen(const sockaddr_in& address) {
   Fd port = make_socket(DAT_RESOURCE_DEVICE);
   set_option(port.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+  set_option(port.get(), IPPROTO_IP, IP_FREEBIND, 1);  // The interface may have lost its address for a while.
   if (bind_to(port.get(), address) && ::listen(port.get(), INT_MAX) == 0) return port;
   if (errno == EADDRINUSE || errno == EACCES) return {};
   throw_exhausted("listen", errno, DAT_RESOURCE_DEVICE);
@@ -54,6 +55,7 @@ Fd bound_to(in_addr host) {
   Fd made = make_socket(DAT_RESOURCE_TEP);
   // Chosen later, the port need only be unique for its peer.
   set_option(made.get(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+  set_option(made.get(), SOL_SOCKET, SO_REUSEADDR, 1);  // Its port stays free as a qualifier.
   if (!bind_to(made.get(), socket_address(host))) throw_exhausted("bind", errno, DAT_RESOURCE_TEP);
   return made;
 }

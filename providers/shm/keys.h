@@ -16,6 +16,7 @@ struct KeyView {
 struct Granted {
   KeyEntry* entry = nullptr;
   uint32_t key = 0;
+  uint32_t opening = 0;
   uint64_t address = 0;
 
   explicit operator bool() const noexcept { return entry != nullptr; }
@@ -47,12 +48,13 @@ inline KeyEntry* find_entry(AdapterSegment& adapter, uint32_t key) noexcept {
   KeyEntry* const found = find_entry(*view.adapter, key);
   if (found == nullptr) return {};
   KeyEntry& entry = *found;
+  const uint32_t opening = may_be_binding ? entry.openings.load(std::memory_order_acquire) : 0;
   const Terms terms{.extent = {entry.address.load(relaxed), entry.length.load(relaxed),
                                entry.rights.load(relaxed), entry.shift.load(relaxed)},
                     .zone = entry.zone.load(relaxed),
                     .only_link = may_be_binding ? entry.only_link.load(relaxed) : 0};
   if (!terms.allow(view.scope, address, length, rights)) return {};
-  return {&entry, key, terms.extent.real(address)};
+  return {&entry, key, opening, terms.extent.real(address)};
 }
 
 // For an entry that may change while it is read.
@@ -61,7 +63,8 @@ inline KeyEntry* find_entry(AdapterSegment& adapter, uint32_t key) noexcept {
   const Granted range = check_own_key(view, key, address, length, rights, true);
   order_fence();  // Pairs with the one in PublishedKeys::Entry::open.
   if (!range || range.entry->key.load(std::memory_order_relaxed) != key || key == 0) return {};
-  return {range.entry, key, range.address};  // Copying it whole would defeat store forwarding.
+  // Copying it whole would defeat store forwarding.
+  return {range.entry, key, range.opening, range.address};
 }
 
 }  // namespace dapple::shm

@@ -45,7 +45,8 @@ struct alignas(cache_line) KeyEntry {
   std::atomic<uint64_t> length;
   std::atomic<uint64_t> allocation;  // Names the dapple_mem_alloc block that holds it, or is zero.
   std::atomic<uint64_t> allocation_start;
-  std::atomic<uint32_t> is_held;  // By a grant, which may not be open yet. Only the owner reads it.
+  std::atomic<uint32_t> is_held;   // By a grant, which may not be open yet. Only the owner reads it.
+  std::atomic<uint32_t> openings;  // Tells grants apart when a device gives out the same key again.
 };
 
 inline constexpr uint32_t mark_count = 64 * 64;

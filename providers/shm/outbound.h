@@ -128,7 +128,7 @@ class Outbound final : public Half {
   bool start_whole(const Work& work) noexcept;
   bool write_directly(const Segment& data, const DAT_RMR_TRIPLET& target, bool mappable) noexcept;
   bool send_once_there_is_room(const Segment& data, bool solicited) noexcept;
-  bool write_through_kernel(KeyEntry& entry, uint32_t key, uint64_t target, uint64_t source,
+  bool write_through_kernel(KeyEntry& entry, uint32_t key, uint32_t opening, uint64_t target, uint64_t source,
                             uint32_t length) noexcept;
 
   // Both publish the next slot, and return false if the target has closed. The second records a flight.

@@ -173,7 +173,9 @@ bool Outbound::write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target)
   const Granted range = check_key(theirs_, target.rmr_context, target.virtual_address, length, remote_write);
   const Granted source = check_own_key(own_, data.lmr_context, data.virtual_address, length, local_read);
   if (!range || !source) return false;
-  if (!mappable) return write_through_kernel(*range.entry, range.key, range.address, source.address, length);
+  if (!mappable)
+    return write_through_kernel(*range.entry, range.key, range.opening, range.address, source.address,
+                                length);
 
   // One word into mapped memory: a flag or a counter, as a rule.
   uint64_t word = 0;
@@ -190,9 +192,10 @@ bool Outbound::write_at_once(const Segment& data, const DAT_RMR_TRIPLET& target)
 
 // If it fails the tail is untouched, and the general path finds out why.
 [[gnu::flatten, gnu::noinline]] bool Outbound::write_through_kernel(KeyEntry& entry, uint32_t key,
-                                                                    uint64_t target, uint64_t source,
+                                                                    uint32_t opening, uint64_t target,
+                                                                    uint64_t source,
                                                                     uint32_t length) noexcept {
-  const Granted range{&entry, key, target};
+  const Granted range{&entry, key, opening, target};
   Buffers buffers;
   buffers.assign(source, length);
   return remote_.write({range, buffers, 0, length}) == RemoteMemory::Outcome::done;

@@ -32,6 +32,7 @@ class PublishedKeys::Entry final : public Publication {
     entry.only_link.store(grant_.only_link, relaxed);
     entry.allocation.store(allocation_.id, relaxed);
     entry.allocation_start.store(allocation_.start, relaxed);
+    entry.openings.store(entry.openings.load(relaxed) + 1, std::memory_order_release);
     entry.key.store(key_, std::memory_order_release);
   }
 

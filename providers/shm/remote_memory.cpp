@@ -42,8 +42,9 @@ inline bool RemoteMemory::take(const Granted& remote, uint64_t address, uint64_t
   access_.remote[3].store(tail, relaxed);
   access_.holder.store(uint64_t{++serial_} << 32 | thread_id(), std::memory_order_release);
   full_fence();  // Pairs with those in PublishedKeys::Entry::withdraw and Half::close.
-  if (remote.entry->key.load(relaxed) == remote.key && (peer_bell_flags_.load(relaxed) & closed) == 0 &&
-      peer_->alive()) [[likely]] {
+  if (remote.entry->key.load(std::memory_order_acquire) == remote.key &&
+      remote.entry->openings.load(relaxed) == remote.opening &&
+      (peer_bell_flags_.load(relaxed) & closed) == 0 && peer_->alive()) [[likely]] {
     return true;
   }
   give_up();

@@ -31,7 +31,7 @@ class SharedReceives final : public SharedQueue {
   void note_starved() noexcept { starved_.store(true); }
 
   bool offer(const Work& /*receive*/, uint32_t /*token*/) noexcept override {
-    if (starved_.load(std::memory_order_relaxed) && starved_.exchange(false)) feed_.schedule();
+    if (starved_.load() && starved_.exchange(false)) feed_.schedule();
     return true;
   }
   bool arm_limit(uint32_t /*limit*/) noexcept override { return true; }

@@ -103,7 +103,8 @@ struct DataPath {
   }
 
   template <bool next_poll_ends_batch>
-  [[gnu::flatten]] static bool poll_extended(CompletionSource& source, DAT_EVENT* event, ibv_cq* plain) noexcept {
+  [[gnu::flatten]] static bool poll_extended(CompletionSource& source, DAT_EVENT* event,
+                                             ibv_cq* plain) noexcept {
     auto* cq = reinterpret_cast<ibv_cq_ex*>(plain);
     ibv_poll_cq_attr attributes{};
     if (ibv_start_poll(cq, &attributes) != 0) return false;

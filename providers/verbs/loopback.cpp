@@ -58,25 +58,26 @@ bool Loopback::is_ready() noexcept {
   return qp_ || guarded([this] { return connect(), DAT_RETURN{DAT_SUCCESS}; }) == DAT_SUCCESS;
 }
 
-bool Loopback::run(ibv_send_wr& request, std::optional<uint64_t>& receive) noexcept {
+Loopback::Result Loopback::run(ibv_send_wr& request) noexcept {
   request.wr_id = own_request;
   request.send_flags = IBV_SEND_SIGNALED;
   ibv_send_wr* refused = nullptr;
-  std::optional<bool> succeeded;
+  std::optional<ibv_wc_status> status;
+  std::optional<uint64_t> receive;
   const auto has_finished = [&] {
     for (ibv_wc completion{}; ibv_poll_cq(cq_.get(), 1, &completion) == 1;) {
       if (completion.wr_id == own_request)
-        succeeded = completion.status == IBV_WC_SUCCESS;
+        status = completion.status;
       else
         receive = completion.wr_id;
     }
-    return succeeded && (!*succeeded || request.opcode != IBV_WR_SEND || receive);
+    return status && (status != IBV_WC_SUCCESS || request.opcode != IBV_WR_SEND || receive);
   };
-  if (ibv_post_send(qp_.get(), &request, &refused) == 0 &&
-      await_device(has_finished, std::chrono::seconds{30}) && *succeeded)
-    return true;
-  qp_.reset();
-  return false;
+  if (ibv_post_send(qp_.get(), &request, &refused) != 0 ||
+      !await_device(has_finished, std::chrono::seconds{30}))
+    status = IBV_WC_GENERAL_ERR;
+  if (status != IBV_WC_SUCCESS) qp_.reset();
+  return {status.value_or(IBV_WC_GENERAL_ERR), receive};
 }
 
 std::optional<uint64_t> Loopback::apply(const Work& atomic) noexcept {
@@ -93,21 +94,18 @@ std::optional<uint64_t> Loopback::apply(const Work& atomic) noexcept {
                        .compare_add = adds ? atomic.atomic.value : atomic.atomic.compare,
                        .swap = atomic.atomic.value,
                        .rkey = atomic.remote_key};
-  std::optional<uint64_t> none;
-  if (!run(request, none)) return std::nullopt;
+  if (run(request).status != IBV_WC_SUCCESS) return std::nullopt;
   uint64_t value = 0;
   std::memcpy(&value, old_value_->data(), sizeof value);
   return value;
 }
 
-std::optional<uint64_t> Loopback::take_receive() noexcept {
+Loopback::Result Loopback::take_receive() noexcept {
   const NoCancellation no_cancellation;
   const std::lock_guard lock{mutex_};
   ibv_send_wr request{};
   request.opcode = IBV_WR_SEND;
-  std::optional<uint64_t> receive;
-  if (is_ready()) run(request, receive);
-  return receive;
+  return is_ready() ? run(request) : Result{};
 }
 
 }  // namespace dapple::verbs

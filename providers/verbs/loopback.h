@@ -15,19 +15,23 @@ namespace dapple::verbs {
 // Any locks. The queue pair is made on first use, and again after each failure.
 class Loopback {
  public:
+  struct Result {
+    ibv_wc_status status = IBV_WC_GENERAL_ERR;
+    std::optional<uint64_t> receive;  // The id of the one that a send took.
+  };
+
   // `srq` may be null.
   Loopback(const Port& port, ibv_pd* pd, ibv_srq* srq) noexcept : port_{port}, pd_{pd}, srq_{srq} {}
 
   // Returns the old value.
   std::optional<uint64_t> apply(const Work& atomic) noexcept;
-  // Sends itself nothing, and returns the id of the receive that this took, if the shared queue had one.
-  std::optional<uint64_t> take_receive() noexcept;
+  // Sends itself nothing. An empty shared queue gives IBV_WC_RNR_RETRY_EXC_ERR.
+  Result take_receive() noexcept;
 
  private:
   [[nodiscard]] bool is_ready() noexcept;
   void connect();
-  // Returns whether the request succeeded.
-  bool run(ibv_send_wr& request, std::optional<uint64_t>& receive) noexcept;
+  Result run(ibv_send_wr& request) noexcept;
 
   const Port& port_;
   ibv_pd* pd_;

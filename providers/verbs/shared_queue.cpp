@@ -36,20 +36,18 @@ bool SharedReceives::offer(const Work& receive, uint32_t token) noexcept {
     taken();
     return false;
   }
-  offers_.store(offers_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  ++offers_;  // Ordered before the look at whether a local link is starved.
   return true;
 }
 
 std::optional<uint32_t> SharedReceives::lend() noexcept {
   const uint32_t offers = offers_.load();
   if (offers == offers_when_empty_ || in_device_ == 0) return std::nullopt;
-  const std::optional<uint64_t> id = loopback_->take_receive();
-  if (!id) {
-    offers_when_empty_ = offers;
-    return std::nullopt;
-  }
+  const Loopback::Result result = loopback_->take_receive();
+  if (result.status == IBV_WC_RNR_RETRY_EXC_ERR) offers_when_empty_ = offers;
+  if (!result.receive) return std::nullopt;
   taken();
-  return WorkId{*id}.number();
+  return WorkId{*result.receive}.number();
 }
 
 void SharedReceives::grow(uint32_t depth) noexcept {

@@ -33,8 +33,7 @@ void expect_this_host_only(const char* reason) {
 TEST_F(Choice, WithoutAnRdmaPortItIsTcp) {
   const Side side{"dapple"};
   EXPECT_EQ(side.named_attribute("REMOTE_TRANSPORT"), "net");
-  EXPECT_TRUE(
-      log.contains("net for other hosts: " + side.named_attribute("REMOTE_REASON").value_or("?")));
+  EXPECT_TRUE(log.contains("net for other hosts: " + side.named_attribute("REMOTE_REASON").value_or("?")));
 }
 
 TEST_F(Choice, TheVariableDecidesOrFailsTheOpen) {
@@ -64,6 +63,32 @@ TEST_F(Choice, ThisHostIsServedWithoutAHome) {
     expect_this_host_only("DAPPLE_KEY_FILE");
   }
   EXPECT_TRUE(std::filesystem::is_empty(home));
+}
+
+TEST_F(Choice, ThisHostIsServedWhenTheNetworkFailsLateInItsOpen) {
+  const ScopedVariable wrong{"DAPPLE_NET_TIMEOUT", "soon"};
+  expect_this_host_only("DAPPLE_NET_TIMEOUT");
+}
+
+TEST_F(Choice, ThisHostIsServedAfterTheAddressHasGone) {
+  run("ip address add 192.0.2.1/24 dev lo label lo:1");
+  const ScopedVariable local{"DAPPLE_TEST_PEERS", "0"};
+  const auto server = open_with("DAPPLE_NETDEV", "192.0.2.0/24");
+  run("ip address del 192.0.2.1/24 dev lo");
+  const Side client{"dapple"};
+  const Listener listener = server->listen();
+  const Endpoint endpoint = client.endpoint();
+  ok(endpoint.connect(at("127.0.0.1", listener.address.qualifier)));
+  expect_event(listener.evd, DAT_CONNECTION_REQUEST_EVENT);
+}
+
+TEST_F(Choice, AnotherProgramOnLocalhostIsNotCalled) {
+  run("ip address add 192.0.2.1/24 dev lo label lo:1");
+  const auto client = open_with("DAPPLE_NETDEV", "192.0.2.0/24");
+  const RawSocket other_program = RawSocket::listen(at("127.0.0.1", 5000));
+  const Endpoint endpoint = client->endpoint();
+  ok(endpoint.connect(at("127.0.0.1", 5000)));
+  endpoint.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
 }
 
 TEST_F(Choice, ItTalksToDappleShmInBothDirections) {
@@ -113,6 +138,19 @@ DAPPLE_ROLE(with_little_locked_memory) {
   EXPECT_EQ(side.named_attribute("REMOTE_TRANSPORT"), "net");
   EXPECT_NE(side.named_attribute("REMOTE_REASON").value_or("").find("ulimit -l"), std::string::npos);
   side.buffer(1 << 20);
+}
+
+TEST_F(OnVerbs, ALowQualifierServesAndATakenPortDoesNot) {
+  const ScopedVariable remote{"DAPPLE_TEST_PEERS", "remote"};
+  const Side side{"dapple"};
+  DAT_EVD_HANDLE evd = side.evd(DAT_EVD_CR_FLAG);
+  DAT_PSP_HANDLE psp = DAT_HANDLE_NULL;
+  const RawSocket other_program = RawSocket::listen(side.address(5000));
+  refused(dat_psp_create(side.ia, 5000, evd, DAT_PSP_CONSUMER_FLAG, &psp), DAT_CONN_QUAL_IN_USE);
+  ok(dat_psp_create(side.ia, 80, evd, DAT_PSP_CONSUMER_FLAG, &psp));
+  const Endpoint endpoint = side.endpoint();
+  ok(endpoint.connect(side.address(80)));
+  expect_event(evd, DAT_CONNECTION_REQUEST_EVENT);
 }
 
 TEST_F(OnVerbs, ItIsChosenUnlessTheLimitOrTheInterfaceRulesItOut) {

@@ -1,5 +1,6 @@
 # One libFuzzer target for each parser of outside input.
-dapple_add_fuzzer(conf conf.cpp ${PROJECT_SOURCE_DIR}/registry/conf_parser.cpp ${PROJECT_SOURCE_DIR}/registry/text.cpp)
+dapple_add_fuzzer(conf conf.cpp ${PROJECT_SOURCE_DIR}/registry/conf_parser.cpp ${PROJECT_SOURCE_DIR}/registry/text.cpp
+  LIBRARIES dapple-base)
 
 set(net_protocol greeting.cpp outbox.cpp pieces.cpp probe.cpp receives.cpp requester.cpp responder.cpp session.cpp)
 list(TRANSFORM net_protocol PREPEND ${PROJECT_SOURCE_DIR}/providers/net/)
