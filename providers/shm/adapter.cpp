@@ -127,7 +127,7 @@ const TransportModule transport_module{module_version,
 Adapter::Adapter(Host& host)
     : reactor_{host.reactor()},
       file_{create_memory_file("dapple-adapter", sizeof(AdapterSegment))},
-      mapping_{file_, sizeof(AdapterSegment)},
+      mapping_{file_},
       keys_{host.keys(), segment()},
       show_life_{reactor_, [this] {
                    if (pthread_mutex_trylock(&segment().life) != 0)
@@ -169,6 +169,7 @@ uint32_t Adapter::take_board() {
                   "an adapter holds at most " + std::to_string(board_count) + " completion EVDs"};
   }
   free_boards_.reserve(std::bit_ceil(boards_used_ + 1));  // So that returning one cannot fail.
+  mapping_.map_board(file_, boards_used_);
   return boards_used_++;
 }
 
@@ -207,7 +208,8 @@ std::unique_ptr<Link> Adapter::connect_if_listening(const LinkSpec& spec, const 
   return listening ? dial(std::move(socket), spec, remote, data) : nullptr;
 }
 
-std::shared_ptr<Peer> Adapter::meet(pid_t process, const Fd& segment, const Identity& theirs) {
+std::shared_ptr<Peer> Adapter::meet(pid_t process, const Fd& segment, const Greeting& greeting) {
+  const Identity& theirs = greeting.identity;
   if (peers_.size() > 2 * peers_at_last_sweep_) {
     std::erase_if(peers_, [](const auto& entry) { return entry.second.expired(); });
     peers_at_last_sweep_ = peers_.size();
@@ -215,6 +217,7 @@ std::shared_ptr<Peer> Adapter::meet(pid_t process, const Fd& segment, const Iden
   std::weak_ptr<Peer>& known = peers_[{process, theirs.id}];
   std::shared_ptr<Peer> peer = known.lock();
   if (!peer) known = peer = std::make_shared<Peer>(process, segment, theirs, identity_);
+  peer->map_boards(segment, greeting);
   return peer;
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dapl/transport/transport.h"
-#include "providers/shm/mapping.h"
+#include "providers/shm/adapter_mapping.h"
 #include "providers/shm/peer.h"
 #include "providers/shm/published_keys.h"
 
@@ -31,21 +31,22 @@ class Adapter final : public Device {
   std::unique_ptr<Link> connect_if_listening(const LinkSpec& spec, const Remote& remote, PrivateData data);
 
   [[nodiscard]] Reactor& reactor() const noexcept { return reactor_; }
-  [[nodiscard]] AdapterSegment& segment() const noexcept { return mapping_.as<AdapterSegment>(); }
+  [[nodiscard]] AdapterSegment& segment() const noexcept { return mapping_.segment(); }
+  [[nodiscard]] Board& board(uint32_t index) const noexcept { return mapping_.board(index); }
   [[nodiscard]] const Fd& segment_file() const noexcept { return file_; }
   [[nodiscard]] const Identity& identity() const noexcept { return identity_; }
   PublishedKeys& keys() noexcept { return keys_; }
 
   uint32_t take_board();
   void return_board(uint32_t board) noexcept { free_boards_.push_back(board); }
-  std::shared_ptr<Peer> meet(pid_t process, const Fd& segment, const Identity& theirs);
+  std::shared_ptr<Peer> meet(pid_t process, const Fd& segment, const Greeting& greeting);
 
  private:
   std::unique_ptr<Link> dial(Fd socket, const LinkSpec& spec, const Remote& remote, PrivateData data);
 
   Reactor& reactor_;
   Fd file_;
-  Mapping mapping_;
+  AdapterMapping mapping_;
   Identity identity_{};
   DeviceInfo info_;
   PublishedKeys keys_;

@@ -4,6 +4,7 @@
 
 #include "providers/shm/handshake.h"
 #include "providers/shm/layout.h"
+#include "providers/shm/peer.h"
 
 namespace dapple::shm {
 
@@ -13,8 +14,8 @@ class Bell {
   Bell(const std::atomic<uint32_t>& bell_flags, std::atomic<uint32_t>& rung, const Fd& socket) noexcept
       : bell_flags_{bell_flags}, rung_{rung}, socket_{socket} {}
 
-  void open(AdapterSegment& peer, BellAddress address) noexcept {
-    board_ = &peer.boards[address.board];
+  void open(const Peer& peer, BellAddress address) noexcept {
+    board_ = &peer.board(address.board);
     mark_ = address.mark;
   }
 

@@ -55,7 +55,7 @@ void Inbound::open(Peer& peer, const Greeting& greeting) noexcept {
   constexpr uint32_t no_process_id = 1U << 31;
   set_sender(peer.process() != 0 ? static_cast<uint32_t>(peer.process())
                                  : static_cast<uint32_t>(greeting.identity.id) | no_process_id);
-  bell_.open(peer.segment(), greeting.outbound);
+  bell_.open(peer, greeting.outbound);
   remote_.open(peer);
   allow_streaming(peer.takes_remote_fences());
   serving_ = true;

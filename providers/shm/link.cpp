@@ -107,7 +107,7 @@ void ShmLink::handle_answer(const Received& received) {
   if (message.type == Type::reject) return end(Ending::rejected, message.private_data());
   if (message.type != Type::accept) return fail(Ending::broken, out_of_turn(step()));
 
-  expose_to(adapter_.meet(peer_process_, received.files[0], message.greeting.identity));
+  expose_to(adapter_.meet(peer_process_, received.files[0], message.greeting));
   {
     const std::lock_guard guard{inbound_.source().lock()};
     inbound_.open(*peer_, message.greeting);

@@ -17,7 +17,7 @@ class ShmConnectionRequest final : public ConnectionRequest {
       : adapter_{adapter},
         socket_{std::move(socket)},
         message_{received.message},
-        peer_{adapter.meet(process, received.files[0], message_.greeting.identity)},
+        peer_{adapter.meet(process, received.files[0], message_.greeting)},
         segment_{std::make_shared<Mapping>(received.files[1], sizeof(ConnectionSegment))} {}
 
   [[nodiscard]] Remote remote() const noexcept override {

@@ -20,10 +20,11 @@ Fd create_memory_file(const char* label, size_t size) {
   return fixed_size_file(label, size);
 }
 
-Mapping::Mapping(const Fd& file, size_t size, bool inherited) {
+Mapping::Mapping(const Fd& file, size_t file_size, Part part, bool inherited) {
+  const auto [offset, size] = part;
   struct stat status {};
   if (!has_fixed_size(file) || fstat(file.get(), &status) != 0 ||
-      static_cast<size_t>(status.st_size) != size) {
+      static_cast<size_t>(status.st_size) != file_size) {
     throw Failure{error(DAT_INTERNAL_ERROR), Step::resource,
                   "a peer's shared segment is not what it should be"};
   }
@@ -32,7 +33,8 @@ Mapping::Mapping(const Fd& file, size_t size, bool inherited) {
   constexpr size_t largest_dense = size_t{1} << 20;
   constexpr int read_write = PROT_READ | PROT_WRITE;
   const bool is_sparse = !inherited && size > largest_dense;
-  void* start = mmap(nullptr, size, is_sparse ? PROT_NONE : read_write, MAP_SHARED, file.get(), 0);
+  void* start = mmap(nullptr, size, is_sparse ? PROT_NONE : read_write, MAP_SHARED, file.get(),
+                     static_cast<off_t>(offset));
   if (start == MAP_FAILED) throw_exhausted("mmap");
   if (is_sparse && mprotect(start, size, read_write) != 0) {
     const int cause = errno;

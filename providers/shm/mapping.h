@@ -12,10 +12,17 @@ Fd create_memory_file(const char* label, size_t size);
 
 class Mapping {
  public:
+  struct Part {
+    size_t offset;
+    size_t size;
+  };
+
   Mapping() = default;
   // Throws a Failure unless the file has that size and cannot shrink, which would turn accesses into SIGBUS.
   // A forked child gets the memory only if `inherited`.
-  Mapping(const Fd& file, size_t size, bool inherited = false);
+  Mapping(const Fd& file, size_t file_size, Part part, bool inherited = false);
+  Mapping(const Fd& file, size_t size, bool inherited = false)
+      : Mapping{file, size, Part{0, size}, inherited} {}
   Mapping(Mapping&& other) noexcept
       : start_{std::exchange(other.start_, nullptr)}, size_{std::exchange(other.size_, 0)} {}
   Mapping& operator=(Mapping&& other) noexcept {

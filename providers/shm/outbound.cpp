@@ -29,7 +29,7 @@ void Outbound::open(Peer& peer, const Greeting& greeting) noexcept {
   theirs_ = {&peer.segment(), {greeting.zone, greeting.link}};
   turns_ = &turn_counter(greeting.identity.id, greeting.inbound.board);
   peer_shares_receives_ = greeting.shares_receives != 0;
-  bell_.open(peer.segment(), greeting.inbound);
+  bell_.open(peer, greeting.inbound);
   remote_.open(peer);
   allow_streaming(peer.takes_remote_fences());
   running_ = true;

@@ -15,7 +15,7 @@ bool can_read_from(pid_t process, uint64_t address, uint64_t expected) noexcept 
 }
 
 Peer::Peer(pid_t process, const Fd& segment, const Identity& theirs, const Identity& ours)
-    : mapping_{segment, sizeof(AdapterSegment)},
+    : mapping_{segment},
       process_{process},
       can_see_us_{ours.pid_namespace != 0 && theirs.pid_namespace == ours.pid_namespace},
       takes_remote_fences_{theirs.takes_remote_fences != 0},
@@ -24,11 +24,16 @@ Peer::Peer(pid_t process, const Fd& segment, const Identity& theirs, const Ident
               : !can_see_us_
                   ? "staged copies, as the peer is in another PID namespace"
                   : "staged copies, as the kernel denies direct ones (see ptrace_scope, seccomp)"} {
-  if (mprotect(mapping_.start(), offsetof(AdapterSegment, boards), PROT_READ) != 0)
+  if (mprotect(&mapping_.segment(), offsetof(AdapterSegment, boards), PROT_READ) != 0)
     throw_exhausted("mprotect");
   direct_ = can_see_us_ && ours.allows_direct_copy != 0 && theirs.allows_direct_copy != 0 &&
             can_read_from(process, theirs.id_address, theirs.id);
   log(Level::info, "process %d is reached by %s copies", process, direct_ ? "direct" : "staged");
+}
+
+void Peer::map_boards(const Fd& segment, const Greeting& greeting) {
+  for (const BellAddress bell : {greeting.inbound, greeting.outbound})
+    mapping_.map_board(segment, bell.board);
 }
 
 void Peer::direct_copy_denied() noexcept {

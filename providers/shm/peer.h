@@ -6,9 +6,9 @@
 
 #include <atomic>
 
+#include "providers/shm/adapter_mapping.h"
 #include "providers/shm/handshake.h"
 #include "providers/shm/layout.h"
-#include "providers/shm/mapping.h"
 
 namespace dapple::shm {
 
@@ -17,7 +17,11 @@ class Peer {
   // `process` comes from the kernel, and the rest from the peer.
   Peer(pid_t process, const Fd& segment, const Identity& theirs, const Identity& ours);
 
-  [[nodiscard]] AdapterSegment& segment() const noexcept { return mapping_.as<AdapterSegment>(); }
+  // Before a link to it opens, with the file that came with that greeting.
+  void map_boards(const Fd& segment, const Greeting& greeting);
+
+  [[nodiscard]] AdapterSegment& segment() const noexcept { return mapping_.segment(); }
+  [[nodiscard]] Board& board(uint32_t index) const noexcept { return mapping_.board(index); }
   [[nodiscard]] pid_t process() const noexcept { return process_; }
 
   // While this holds, the process id is still the peer's.
@@ -37,7 +41,7 @@ class Peer {
   }
 
  private:
-  Mapping mapping_;
+  AdapterMapping mapping_;
   pid_t process_;
   bool can_see_us_;
   bool takes_remote_fences_;

@@ -18,7 +18,7 @@ constexpr uint32_t passes_to_cool = 2048;
 
 ShmSource::ShmSource(Adapter& adapter, Lock& lock)
     : board_index_{adapter.take_board()},
-      board_{adapter.segment().boards[board_index_]},
+      board_{adapter.board(board_index_)},
       adapter_{adapter},
       lock_{lock},
       check_timer_{adapter.reactor(), [this] { check_attendance(); }},

@@ -78,6 +78,10 @@ TEST(SharedMemoryOnly, ConfinedProcessLocksOnlyWhatItUses) {
   expect_cost_within(12, Confinement::locked_before);
 }
 
+TEST(SharedMemoryOnly, ConfinedProcessMapsOnlyTheBoardsInUse) {
+  expect_cost_within(40, Confinement::capped_before);
+}
+
 // Makes 64 objects for each one that it keeps.
 void expect_memory_to_follow(int kept, const std::function<DAT_HANDLE()>& make,
                              DAT_RETURN (*free)(DAT_HANDLE)) {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "test/support/side.h"
+#include "test/support/thread.h"
 
 namespace dapple::test {
 namespace {
@@ -130,6 +131,22 @@ TEST_F(ReportedLimits, LongestEvdFills) {
   const DAT_EVENT event{DAT_SOFTWARE_EVENT, DAT_HANDLE_NULL, {}, {}};
   for (DAT_COUNT count = 0; count < length; ++count) ok(dat_evd_post_se(evd, &event));
   refused(dat_evd_post_se(evd, &event), DAT_QUEUE_FULL);
+}
+
+TEST_F(ReportedLimits, LateEvdsWorkAsTheFirstDo) {
+  for (int count = 0; count < (is_own_transport() ? 600 : 10); ++count) {
+    for (const Side* side : {&client_side, &server_side}) side->evd(DAT_EVD_DTO_FLAG, 1);
+  }
+  expect_healthy();
+  reconnect();
+  ok(server.receive(Buffer{}, 1));
+  {
+    const Thread sleeper{[&] { server.expect_receive(1, 0); }};
+    sleeper.wait_until_asleep();
+    ok(client.send(Buffer{}, 1));
+  }
+  client.expect_request(1);
+  expect_healthy();
 }
 
 TEST_F(ReportedLimits, AnyQualifierLiesInItsRange) {
