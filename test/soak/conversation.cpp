@@ -222,6 +222,10 @@ void Conversation::post_requests() {
     if (is_leaving_ || (is_farewell && (!requests_.empty() || messages_received_ + 1 < arrivals_.size())))
       return;
     const Step& step = mine_.steps[steps_posted_];
+    const auto is_read = [&](const Request& request) {
+      return mine_.steps[request.index].kind == Kind::read;
+    };
+    if (writes_pass_reads() && step.kind != Kind::read && std::ranges::any_of(requests_, is_read)) return;
     const Buffer local = slot_of(outbox_, steps_posted_).first(step.data.size());
     if (!step.fetches()) put(local, step.data);
     const DAT_RETURN code = insist([&] { return post(step, local); });
@@ -246,11 +250,8 @@ DAT_RETURN Conversation::post(const Step& step, const Buffer& local) const {
   }
   DAT_RMR_TRIPLET remote{remote_.virtual_address + step.offset, static_cast<DAT_SEG_LENGTH>(local.size),
                          remote_.rmr_context};
-  // Only the software adapters keep a request behind an earlier read unasked.
-  static const bool keeps_order = is_own_transport();
-  const auto flags =
-      as<DAT_COMPLETION_FLAGS>((step.is_suppressed ? unsigned{DAT_COMPLETION_SUPPRESS_FLAG} : 0U) |
-                               (keeps_order ? 0U : unsigned{DAT_COMPLETION_BARRIER_FENCE_FLAG}));
+  const DAT_COMPLETION_FLAGS flags =
+      step.is_suppressed ? DAT_COMPLETION_SUPPRESS_FLAG : DAT_COMPLETION_DEFAULT_FLAG;
   const DAT_CONTEXT id = request_cookie(steps_posted_);
   uint64_t word = 0;
   if (step.is_atomic()) std::memcpy(&word, &remote_model_[step.offset], sizeof word);

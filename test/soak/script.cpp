@@ -52,7 +52,8 @@ Part random_part(Random& random, const Script& script) {
   for (size_t index = 1; index <= count; ++index) {
     Step& step = part.steps.emplace_back(random_step(random, script, favourite));
     // Every window must hold a step that will be reported.
-    step.is_suppressed = index % part.window != 0 && index != count && random.below(3) == 0;
+    step.is_suppressed = index % part.window != 0 && index != count && random.below(3) == 0 &&
+                         !(step.kind == Step::Kind::read && writes_pass_reads());
   }
   part.steps.emplace_back();
   if (random.below(8) == 0) part.mischief = static_cast<Part::Mischief>(1 + random.below(3));
@@ -61,6 +62,11 @@ Part random_part(Random& random, const Script& script) {
 }
 
 }  // namespace
+
+bool writes_pass_reads() {
+  static const bool value = !is_own_transport() && std::string{adapter_name()} != "dapple-fabric";
+  return value;
+}
 
 std::string Step::describe() const {
   constexpr std::array names{"send", "write",         "write with immediate data",

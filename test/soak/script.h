@@ -12,6 +12,11 @@ namespace dapple::test::soak {
 
 using Bytes = std::span<const uint8_t>;
 
+// Whether a write may overtake an earlier read, as on a device. An end then waits for the read. It uses no
+// fence, because Soft-RoCE stalls when it has to repeat a fenced request that has a read or an atomic behind
+// it.
+bool writes_pass_reads();
+
 struct Step {
   enum class Kind { send, write, write_immediate, read, fetch_add, compare_swap };
 
