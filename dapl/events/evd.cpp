@@ -245,6 +245,14 @@ DAT_EVD_PARAM Evd::describe() const noexcept {
 
 namespace {
 
+// The device's limit is on the EVDs that take completions.
+bool has_most_sources(Ia& ia) {
+  if (ia.count(Evd::type) < ia.info().max_evds) return false;
+  size_t sources = 0;
+  ia.for_each<Evd>([&](const Evd& evd) { sources += evd.takes(completion_streams) ? 1U : 0U; });
+  return sources >= ia.info().max_evds;
+}
+
 DAT_RETURN check_length(const Ia& ia, DAT_COUNT length) {
   if (length <= 0) return invalid_argument(2);
   return static_cast<uint32_t>(length) > ia.info().max_evd_length ? out_of(DAT_RESOURCE_TEVD) : DAT_RETURN{};
@@ -267,6 +275,7 @@ DAT_RETURN api::evd_create(DAT_IA_HANDLE ia_handle, DAT_COUNT length, DAT_CNO_HA
     if (const DAT_RETURN refusal = check_length(ia, length)) return refusal;
     if (flags == 0 || (flags & ~known_flags) != 0) return invalid_argument(4);
     if (handle == nullptr) return invalid_argument(5);
+    if ((flags & completion_streams) != 0 && has_most_sources(ia)) return out_of(DAT_RESOURCE_TEVD);
     Evd& evd = ia.create<Evd>(static_cast<uint32_t>(length), flags);
     if (cno != nullptr) evd.set_cno(cno);
     *handle = evd.handle();

@@ -138,6 +138,7 @@ DAT_RETURN api::lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE memory_type,
     if (handle == nullptr) return invalid_argument(8);
     if (va_type == DAT_VA_TYPE_ZB) extent.shift = extent.address;
     if (extent.zero_based() && !ia.info().zero_based) return error(DAT_MODEL_NOT_SUPPORTED);
+    if (ia.count(Lmr::type) >= ia.info().max_regions) return out_of(DAT_RESOURCE_MEMORY_REGION);
 
     Lmr& lmr = ia.create<Lmr>(*pz, extent, memory_type, description);
     *handle = lmr.handle();

@@ -181,6 +181,7 @@ DAT_RETURN api::srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT
       return invalid_argument(3);
     }
     if (handle == nullptr) return invalid_argument(4);
+    if (ia.count(Srq::type) >= device.max_shared_queues) return out_of(DAT_RESOURCE_SRQ);
     // A watermark given here is not armed: the new queue is empty, so it would fire at once.
     *handle = ia.create<Srq>(*pz, static_cast<uint32_t>(attributes->max_recv_dtos),
                              static_cast<uint32_t>(std::max(attributes->max_recv_iov, 1)))

@@ -1,0 +1,5 @@
+if(TARGET dapple-verbs)
+  dapple_add_test_program(fork-test stranded_lock_test.cpp LIBRARIES dat2)
+  set_target_properties(fork-test PROPERTIES ENABLE_EXPORTS ON)
+  dapple_add_test(fork.stranded-lock COMMAND fork-test)
+endif()
