@@ -30,6 +30,7 @@ dapple_add_test(verbs.with-stock ON cma scm
 
 dapple_add_test(datinfo.qualify COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/qualify $<TARGET_FILE:datinfo> ISOLATED)
 dapple_add_test(verbs.ucm COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/ucm $<TARGET_FILE:ucm-on-roce> ON ucm TIMEOUT 1800)
+dapple_add_test(verbs.iwarp COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/iwarp ON siw TIMEOUT 900)
 
 # Dapple's tools on Dapple, against Debian's tools on Debian's library.
 set(pairing ${PROJECT_SOURCE_DIR}/test/tools/pairing)
