@@ -15,6 +15,7 @@ dapple_add_test_program(dapple-verbs-test
 add_library(ucm-on-roce MODULE ucm_on_roce.c)
 set_target_properties(ucm-on-roce PROPERTIES C_VISIBILITY_PRESET default C_EXTENSIONS ON
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(ucm-on-roce PRIVATE _GNU_SOURCE)
 target_link_libraries(ucm-on-roce PRIVATE ibverbs ${CMAKE_DL_LIBS})
 add_dependencies(dapple-verbs-test ucm-on-roce)
 target_compile_definitions(dapple-verbs-test PRIVATE DAPPLE_UCM_ON_ROCE="$<TARGET_FILE:ucm-on-roce>")
