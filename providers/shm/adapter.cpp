@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/network.h"
 #include "base/settings.h"
+#include "base/valgrind.h"
 #include "providers/shm/link.h"
 #include "providers/shm/listener.h"
 #include "providers/shm/module.h"
@@ -23,7 +24,7 @@ namespace {
 
 bool staging_is_forced() {
   constexpr std::array<std::string_view, 2> paths{"direct", "staged"};
-  return choice_setting("DAPPLE_SHM_COPY", paths) == 1U;
+  return choice_setting("DAPPLE_SHM_COPY", paths).value_or(valgrind::is_running ? 1 : 0) == 1;
 }
 
 // Whether Yama lets this process into another that is not its descendant. Each peer is tried regardless.
@@ -91,6 +92,8 @@ DeviceInfo describe(bool direct) {
           .atomics = true,
           .immediate_data = true,
           .zero_based = true,
+          .choice =
+              "shared memory, which reaches this host only; the address is the first interface's that is up",
           .attributes = {{"DAT_IB_PROVIDER_NAME", "SHM"},
                          {"DAT_IB_DEVICE_NAME", "shm"},
                          {"DAT_IB_CONNECTIVITY_MODE", "DIRECT"},
@@ -191,7 +194,8 @@ std::unique_ptr<Link> Adapter::connect(const LinkSpec& spec, const Remote& remot
   if (reachable) {
     link->dial(std::move(file), remote.qualifier, data);
   } else {
-    log(Level::error, "%s is not this host, and shared memory reaches no other", to_text(host).c_str());
+    spec.owner.explain({while_connecting, "use dapple-net or dapple-verbs between hosts",
+                        "that is not this host, and shared memory reaches no other"});
     spec.owner.ended(Ending::unreachable);
   }
   return link;

@@ -64,6 +64,7 @@ class QueuePair : public Link, public StalledHook {
   [[nodiscard]] Remains take_remains() noexcept;
   [[nodiscard]] ibv_qp_state query_state() const noexcept;
 
+  [[nodiscard]] ibv_qp* verbs_object() const noexcept { return qp_.get(); }
   [[nodiscard]] LinkOwner& owner() const noexcept { return owner_; }
   [[nodiscard]] Domain& domain() const noexcept { return domain_; }
   [[nodiscard]] const Port& port() const noexcept { return domain_.port(); }

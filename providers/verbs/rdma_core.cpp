@@ -5,6 +5,7 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
+#include <atomic>
 #include <boost/preprocessor/repetition/enum.hpp>
 #include <boost/preprocessor/repetition/enum_params.hpp>
 #include <tuple>
@@ -68,11 +69,11 @@
   F(rdma_destroy_event_channel, 1, nullptr)                     \
   F(rdma_destroy_id, 1, nullptr)                                \
   F(rdma_disconnect, 1, nullptr)                                \
-  F(rdma_establish, 1, nullptr)                                 \
+  F(rdma_establish, 1, old_rdma_core::establish)                \
   F(rdma_event_str, 1, nullptr)                                 \
   F(rdma_get_cm_event, 2, nullptr)                              \
   F(rdma_get_src_port, 1, nullptr)                              \
-  F(rdma_init_qp_attr, 3, nullptr)                              \
+  F(rdma_init_qp_attr, 3, old_rdma_core::init_qp_attr)          \
   F(rdma_listen, 2, nullptr)                                    \
   F(rdma_notify, 2, nullptr)                                    \
   F(rdma_reject, 3, nullptr)                                    \
@@ -93,8 +94,11 @@ struct Signature<Returned(Parameters...)> {
   using Parameter = std::tuple_element_t<index, std::tuple<Parameters...>>;
 };
 
-struct {
-#define POINTER(name, count, stand_in) decltype(&::name) name;
+// Threads that load at once store the same values, so there is no lock for a fork to strand.
+constinit struct {
+  std::atomic<bool> has_libibverbs;
+  std::atomic<bool> has_librdmacm;
+#define POINTER(name, count, stand_in) std::atomic<decltype(&::name)> name;
   LIBIBVERBS_FUNCTIONS(POINTER)
   LIBRDMACM_FUNCTIONS(POINTER)
 } loaded;
@@ -107,7 +111,7 @@ struct {
 // Never unloaded.
 class Library {
  public:
-  Library(const char* name, const char* if_too_old) : name_{name}, if_too_old_{if_too_old} {
+  explicit Library(const char* name) : name_{name} {
     errno = 0;
     handle_ = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (handle_ != nullptr) return;
@@ -123,43 +127,42 @@ class Library {
     void* found = dlsym(RTLD_DEFAULT, function);
     if (found == nullptr) found = dlsym(handle_, function);
     if (found != nullptr) return reinterpret_cast<Function>(found);
-    if (stand_in == nullptr) throw_unusable(std::string{name_} + " has no " + function, if_too_old_);
+    if (stand_in == nullptr)
+      throw_unusable(std::string{name_} + " has no " + function, "install a newer rdma-core");
     return stand_in;
   }
 
  private:
   const char* name_;
-  const char* if_too_old_;
   void* handle_ = nullptr;
 };
 
 }  // namespace
 
-#define FIND(name, count, stand_in) loaded.name = library.find<decltype(loaded.name)>(#name, stand_in);
+#define FIND(name, count, stand_in) loaded.name = library.find<decltype(&::name)>(#name, stand_in);
 
 void load_libibverbs() {
-  [[maybe_unused]] static const bool done = [] {
-    const Library library{"libibverbs.so.1", "install a newer rdma-core"};
-    LIBIBVERBS_FUNCTIONS(FIND)
-    return true;
-  }();
+  if (loaded.has_libibverbs) return;
+  const Library library{"libibverbs.so.1"};
+  LIBIBVERBS_FUNCTIONS(FIND)
+  loaded.has_libibverbs = true;
 }
 
 void load_librdmacm() {
-  [[maybe_unused]] static const bool done = [] {
-    const Library library{"librdmacm.so.1",
-                          "install rdma-core 23 or later, or use a line that names libdaploscm.so.2"};
-    LIBRDMACM_FUNCTIONS(FIND)
-    return true;
-  }();
+  if (loaded.has_librdmacm) return;
+  const Library library{"librdmacm.so.1"};
+  LIBRDMACM_FUNCTIONS(FIND)
+  loaded.has_librdmacm = true;
 }
 
 bool has_extended_posts() noexcept { return loaded.ibv_qp_to_qp_ex != old_rdma_core::qp_to_qp_ex; }
 
+bool has_external_queue_pairs() noexcept { return loaded.rdma_establish != old_rdma_core::establish; }
+
 #define PARAMETER(depth, index, name) Signature<decltype(::name)>::Parameter<index> argument##index
 #define FORWARD(name, count, stand_in)                                                         \
   extern "C" Signature<decltype(::name)>::Result name(BOOST_PP_ENUM(count, PARAMETER, name)) { \
-    return loaded.name(BOOST_PP_ENUM_PARAMS(count, argument));                                 \
+    return loaded.name.load()(BOOST_PP_ENUM_PARAMS(count, argument));                          \
   }
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 LIBIBVERBS_FUNCTIONS(FORWARD)

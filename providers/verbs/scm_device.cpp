@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/interface_name.h"
 #include "base/network.h"
 #include "base/settings.h"
 
@@ -12,7 +13,7 @@ namespace {
 in_addr socket_interface(bool required) {
   std::vector<InterfaceAddress> all = interface_addresses();
   if (const std::optional<std::string> name = text_setting("DAPL_SCM_NETDEV")) {
-    const auto named = std::ranges::find(all, *name, &InterfaceAddress::name);
+    const auto named = std::ranges::find(all, real_interface_name(*name), &InterfaceAddress::name);
     if (named != all.end()) return named->address;
     throw Failure{bare(DAT_INVALID_ADDRESS), Step::address,
                   "DAPL_SCM_NETDEV is " + *name + ", but no interface of that name has an IPv4 address",
