@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/cpu.h"
+#include "base/fork.h"
 
 namespace dapple::net {
 namespace {
@@ -40,7 +41,7 @@ constexpr auto long_stream_gap = 1ms;
 constexpr auto lull_time = 1us;
 
 // Engines that are open, for `say_farewells_at_exit`.
-std::mutex open_mutex;
+ForkSafeMutex open_mutex;
 Engine* first_open = nullptr;
 
 }  // namespace
@@ -74,6 +75,7 @@ void Engine::enter(const NetSource* collector) noexcept {
 
 // Whatever is left to do must have somebody to do it.
 void Engine::release() noexcept {
+  for (; !withdrawals_.empty(); withdrawals_.pop_front()) medium_.withdraw(withdrawals_.front().grant);
   const Need need = attended() ? Need::a_tick : medium_.need();
   const bool needs_ticks = need != Need::nothing || earliest_ != never;
   if (need == Need::at_once || (needs_ticks && !ticking_)) {
@@ -95,9 +97,7 @@ Engine::Engine(Reactor& reactor, KeyTable& keys, Medium& medium)
       deliver_{reactor, [this] { deliver(); }},
       process_{getpid()} {
   keys.share_lock(*this);
-  [[maybe_unused]] static const int registered =
-      std::atexit(say_farewells_at_exit) +
-      pthread_atfork([] { open_mutex.lock(); }, [] { open_mutex.unlock(); }, [] { open_mutex.unlock(); });
+  [[maybe_unused]] static const int registered = std::atexit(say_farewells_at_exit);
   const std::lock_guard lock{open_mutex};
   next_open_ = std::exchange(first_open, this);
 }
@@ -163,6 +163,7 @@ void Engine::catch_up() noexcept {
 
 void Engine::note_arrival(Moment arrived) noexcept {
   ++arrivals_;
+  last_arrival_ = arrived;
   lull_until_ = arrived + lull_time;
 }
 
@@ -178,6 +179,8 @@ void Engine::poll() noexcept {
   record_.count_call();
   if (!attended() && arrivals_ >= arrivals_to_attend) attend();
 }
+
+bool Engine::has_traffic() const noexcept { return now_ - std::max(last_post_, last_arrival_) < tick_time; }
 
 bool Engine::begin_post(Moment now, uint32_t length, bool only_polled) noexcept {
   const Clock::duration gap = now - last_post_;
