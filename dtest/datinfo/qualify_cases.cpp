@@ -45,6 +45,7 @@ DAT_IB_EXTENSION_EVENT_DATA extension_of(const DAT_EVENT& event) {
 // Equal pieces of the buffer's start.
 std::vector<DAT_LMR_TRIPLET> pieces_of(const Buffer& buffer, size_t count, size_t each) {
   std::vector<DAT_LMR_TRIPLET> pieces;
+  pieces.reserve(count);
   for (size_t index = 0; index < count; ++index) pieces.push_back(buffer.local(index * each, each));
   return pieces;
 }

@@ -19,7 +19,7 @@ class Conversation : public TimeWaitHook {
  public:
   // Stock tells handshakes apart by these, with a LID for the GID where there is one.
   struct Key {
-    Key(uint32_t own_port, const Station& peer, uint32_t peer_port) noexcept;
+    Key(uint32_t own, const Station& peer, uint32_t theirs) noexcept;
     auto operator<=>(const Key&) const = default;
 
     uint16_t own_port;

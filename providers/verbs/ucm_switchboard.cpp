@@ -42,12 +42,12 @@ Switchboard::~Switchboard() {
 // Never zero, and no more than the 24 bits of a port.
 uint32_t Switchboard::new_id() noexcept { return last_id_ = last_id_ % 0xffffff + 1; }
 
-std::unique_ptr<scm::Session> Switchboard::begin(const Conversation::Key& key, Mailbox::Route route,
+std::unique_ptr<scm::Session> Switchboard::begin(const Conversation::Key& key, const Mailbox::Route& route,
                                                  const Message& ours, const Message* request,
                                                  scm::Session::Party* party) {
   while (time_wait_.size() >= most_in_time_wait) forget(time_wait_.front());
   Conversation& conversation =
-      conversations_.try_emplace(key, *this, key, std::move(route), ours, request).first->second;
+      conversations_.try_emplace(key, *this, key, route, ours, request).first->second;
   try {
     return conversation.open(party);
   } catch (const std::bad_alloc&) {
@@ -99,7 +99,7 @@ void Switchboard::take_request(const Conversation::Key& key, const Message& requ
     forget(found->second);
   }
 
-  Mailbox::Route route = mailbox_.route_to(request.sender);
+  const Mailbox::Route route = mailbox_.route_to(request.sender);
   if (!route) return;
   const auto listener = listeners_.find(key.own_port);
   // A port that one of our own calls has is refused likewise, and a Dapple caller then tries from another.
@@ -108,8 +108,7 @@ void Switchboard::take_request(const Conversation::Key& key, const Message& requ
     refusal.operation = Operation::refuse;
     return mailbox_.send(route, refusal);
   }
-  listener->second(
-      begin(key, std::move(route), in_answer_to(request, station(), new_id()), &request, nullptr), request);
+  listener->second(begin(key, route, in_answer_to(request, station(), new_id()), &request, nullptr), request);
 }
 
 }  // namespace dapple::verbs::ucm

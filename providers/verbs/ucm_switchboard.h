@@ -37,8 +37,9 @@ class Switchboard {
 
   void deliver(const Message& message);
   void take_request(const Conversation::Key& key, const Message& request);
-  std::unique_ptr<scm::Session> begin(const Conversation::Key& key, Mailbox::Route route, const Message& ours,
-                                      const Message* request, scm::Session::Party* party);
+  std::unique_ptr<scm::Session> begin(const Conversation::Key& key, const Mailbox::Route& route,
+                                      const Message& ours, const Message* request,
+                                      scm::Session::Party* party);
   uint32_t new_id() noexcept;
 
   Tuning tuning_;
