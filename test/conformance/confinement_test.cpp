@@ -90,13 +90,15 @@ void expect_memory_to_follow(int kept, const std::function<DAT_HANDLE()>& make,
   const auto count = 64 * static_cast<size_t>(kept);
   std::vector<DAT_HANDLE> living(static_cast<size_t>(kept));
   std::vector<DAT_HANDLE> freed(std::min(count, recognised));
-  const size_t before = own_memory("VmRSS");
+  // The kernel drops and maps the pages of programs as it pleases.
+  const auto data = [] { return own_memory("RssAnon") + own_memory("RssShmem"); };
+  const size_t before = data();
   for (size_t index = 0; index < count; ++index) {
     DAT_HANDLE made = make();
     (index % 64 == 0 ? living[index / 64] : freed[index % freed.size()]) = made;
     if (index % 64 != 0) ok(free(made));
   }
-  EXPECT_LE(own_memory("VmRSS"), before + resting_handles + living.size() * 1024);
+  EXPECT_LE(data(), before + resting_handles + living.size() * 1024);
   DAT_HANDLE_TYPE type{};
   for (DAT_HANDLE stale : freed) {
     require(has_type(dat_get_handle_type(stale, &type), DAT_INVALID_HANDLE), "a freed handle is recognised");
