@@ -12,6 +12,7 @@
 #include "providers/verbs/cma_wire.h"
 #include "providers/verbs/device.h"
 #include "providers/verbs/queue_pair.h"
+#include "providers/verbs/rdma_core.h"
 
 namespace dapple::verbs {
 namespace {
@@ -144,6 +145,7 @@ class CmaLink final : public QueuePair, Handler {
     const bool alive = get_ready(id.get(), &answer) && rdma_accept(id.get(), &answer) == 0;
     const int cause = errno;
     id_ = std::move(id);
+    id_->qp = nullptr;
     id_->context = static_cast<Handler*>(this);
     passive_ = true;
     if (!alive) give_up("calling rdma_accept", Ending::closed, cause);
@@ -158,6 +160,7 @@ class CmaLink final : public QueuePair, Handler {
  private:
   void handle(const Event& event) override {
     awaits_answer_ = false;
+    event.id->qp = nullptr;
     if (!owner().attempt(while_connecting, [&] { advance(event); })) owner().ended(Ending::broken);
   }
 
@@ -183,6 +186,7 @@ class CmaLink final : public QueuePair, Handler {
         [[fallthrough]];
       case RDMA_CM_EVENT_ESTABLISHED:
         connected_ = true;
+        if (!has_external_queue_pairs()) shorten_rnr_pause();
         return owner().established(passive_ ? PrivateData{} : event.data(cma::most_accept_data));
       case RDMA_CM_EVENT_REJECTED: {
         if (passive_ || std::exchange(connected_, false)) return owner().ended(Ending::closed);
@@ -245,6 +249,10 @@ class CmaLink final : public QueuePair, Handler {
   }
 
   bool enter(rdma_cm_id* id, ibv_qp_state state, const rdma_conn_param* answer) {
+    if (!has_external_queue_pairs()) {
+      if (state == IBV_QPS_INIT) lend_to(id);
+      return true;
+    }
     ibv_qp_attr attributes{};
     attributes.qp_state = state;
     int mask = 0;
@@ -261,6 +269,21 @@ class CmaLink final : public QueuePair, Handler {
     if (!port().is_ethernet()) mask &= ~0xe00000;
     modify(attributes, mask);
     return true;
+  }
+
+  // An old librdmacm moves the queue pair itself, and has it only until the handshake's next step.
+  void lend_to(rdma_cm_id* id) {
+    ibv_qp_attr attributes{};
+    attributes.qp_state = IBV_QPS_INIT;
+    attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    modify(attributes, IBV_QP_STATE | IBV_QP_ACCESS_FLAGS);  // On iWARP it never sets these.
+    id->qp = verbs_object();
+  }
+
+  void shorten_rnr_pause() noexcept {
+    ibv_qp_attr attributes{};
+    attributes.min_rnr_timer = port().tuning.rnr_timer;
+    if (!port().is_iwarp()) ibv_modify_qp(verbs_object(), &attributes, IBV_QP_MIN_RNR_TIMER);
   }
 
   void peer_has_sent() noexcept override {
@@ -286,6 +309,7 @@ class CmaLink final : public QueuePair, Handler {
   // waits until a connect has been answered (destroy_cm_id in core/iwcm.c), as does destroying the queue
   // pair.
   void hang_up() noexcept override {
+    if (id_) id_->qp = nullptr;
     if (awaits_answer_ && port().is_iwarp()) {
       if (Remains remains = take_remains(); remains.qp) device_.linger(std::move(id_), std::move(remains));
     }
