@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "base/log.h"
@@ -19,6 +20,16 @@ constexpr std::chrono::seconds shortest_sample_pause{1};
 constexpr std::chrono::seconds longest_sample_pause{8};
 constexpr int seal_future_write = 0x10;  // F_SEAL_FUTURE_WRITE, of Linux 5.1.
 
+Fd create_record_file() noexcept {
+  Fd file{memfd_create(record::file_name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  if (file || (errno != ENOSYS && errno != EPERM)) return file;
+  std::array<char, 64> path{};
+  std::snprintf(path.data(), path.size(), "%sXXXXXX", record::path_start);
+  file.reset(mkostemp(path.data(), O_CLOEXEC));
+  if (file) unlink(path.data());
+  return file;
+}
+
 }  // namespace
 
 Record::Record(Reactor& reactor, std::function<bool(record::Stamp)> sample)
@@ -31,7 +42,7 @@ Record::~Record() {
 
 void Record::open(std::string_view name, std::string_view device, std::string_view address,
                   bool pins_memory) noexcept {
-  file_.reset(memfd_create(record::file_name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  file_ = create_record_file();
   if (!file_ || !grow(first_room)) {
     log(Level::warning, "%.*s: datstat will not see this adapter: %m", static_cast<int>(name.size()),
         name.data());

@@ -11,6 +11,8 @@
 namespace dapple::record {
 
 inline constexpr const char* file_name = "dapple-record";
+// Where there is no memfd_create, the file had this path and six more letters until it was opened.
+inline constexpr const char* path_start = "/dev/shm/dapple-record-";
 inline constexpr uint64_t magic = 0x44524F4345525044;
 // Covers everything here, and the values of Op and Detour.
 inline constexpr uint32_t version = 1;

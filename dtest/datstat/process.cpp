@@ -83,7 +83,7 @@ std::vector<std::string> record_paths(const std::string& folder, const Folder& d
     const std::string name = std::to_string(number);
     std::array<char, 64> target{};
     if (readlinkat(dirfd(descriptors.get()), name.c_str(), target.data(), target.size() - 1) > 0 &&
-        target.data() == wanted) {
+        (target.data() == wanted || std::string_view{target.data()}.starts_with(record::path_start))) {
       paths.push_back(folder + "/fd/" + std::to_string(number));
     }
   }

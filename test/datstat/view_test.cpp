@@ -213,6 +213,16 @@ DAPPLE_ROLE(limited_in_file_size) {
 
 TEST(View, RecordThatCannotGrowCostsTheProgramNothing) { Peer{"limited_in_file_size"}.expect_success(); }
 
+DAPPLE_ROLE(without_memory_files) {
+  fail_system_call(SYS_memfd_create, ENOSYS);
+  const Side side;
+  const Listener listener = side.listen();
+  expect_match(datstat("", {getpid()}), 0,
+               "listening on qualifier " + std::to_string(listener.address.qualifier));
+}
+
+TEST(View, WorksOnKernelsWithoutMemoryFiles) { Peer{"without_memory_files"}.expect_success(); }
+
 DAPPLE_ROLE(oddly_named) {
   prctl(PR_SET_NAME, "a\033[2J\") Z\n\xff");
   const Side side;
