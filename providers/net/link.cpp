@@ -260,7 +260,7 @@ void NetLink::say_farewell() noexcept {
 }
 
 // Work that fails explains itself.
-void NetLink::explain_end() noexcept {
+[[gnu::noinline]] void NetLink::explain_end() noexcept {
   if (session_.violation() != nullptr) {
     owner_.explain({while_connected, use_one_release, "the peer sent %s", session_.violation()});
   } else if (carrier_->state() == Carrier::State::failed) {
