@@ -6,21 +6,20 @@ namespace dapple::net {
 namespace {
 
 // Nothing needs publishing, since each access looks its key up. But a bulk may be under way when it ends.
-class NetPublication final : public Publication {
+class NetPublication final : public Publication, private Engine::Withdrawal {
  public:
-  NetPublication(Engine& engine, const Grant& grant) : engine_{engine}, grant_{grant} {}
+  NetPublication(Engine& engine, const Grant& grant) : Withdrawal{{}, grant}, engine_{engine} {}
 
   void withdraw() noexcept override {
     engine_.keys().probe().forget();
-    // A peer invalidates within a turn of the medium, which must not be entered again. Only the answers to
-    // its earlier reads can still rest on the binding, and withdrawing the region would end them.
-    const bool invalidated = grant_.region != nullptr && static_cast<const Binding&>(grant_).invalidated;
-    if (!invalidated) engine_.medium().withdraw(grant_);
+    // A peer invalidates within a turn of the medium, which must not be entered again.
+    if (grant.region != nullptr && static_cast<const Binding&>(grant).invalidated)
+      return engine_.withdraw_before_release(*this);
+    engine_.medium().withdraw(grant);
   }
 
  private:
   Engine& engine_;
-  const Grant& grant_;
 };
 
 class NetSharedQueue final : public SharedQueue {
@@ -39,6 +38,11 @@ class NetSharedQueue final : public SharedQueue {
       buffers_.grow(depth);
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the core holds back what does not fit.
     }
+  }
+
+  std::optional<uint32_t> lend() noexcept override {
+    const std::lock_guard lock{engine_};
+    return buffers_.lend();
   }
 
   bool arm_limit(uint32_t /*limit*/) noexcept override { return false; }
@@ -68,7 +72,7 @@ uint32_t KeyMaker::fresh_key(KeyTable& table) noexcept {
 std::unique_ptr<Publication> NetZone::publish(Grant& grant) {
   auto publication = std::make_unique<NetPublication>(engine_, grant);
   const Engine::Guard guard{engine_};
-  grant.key = grant.remote_key = key_maker_.fresh_key(engine_.keys().table());
+  if (grant.key == 0) grant.key = grant.remote_key = key_maker_.fresh_key(engine_.keys().table());
   if (grant.region == nullptr) engine_.medium().admit(grant);
   return publication;
 }
