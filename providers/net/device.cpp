@@ -2,6 +2,7 @@
 
 #include "base/settings.h"
 #include "providers/net/engine.h"
+#include "providers/net/interface.h"
 #include "providers/net/link.h"
 #include "providers/net/listener.h"
 #include "providers/net/memory.h"
@@ -19,8 +20,6 @@ DeviceInfo describe(const InterfaceAddress& interface, std::string vendor) {
   info.name = interface.name;
   info.vendor = std::move(vendor);
   info.address = ip_address(interface.address);
-  info.choice =
-      "the network; the interface is that of dat.conf or DAPPLE_NETDEV, or else of the default route";
 
   info.max_endpoints = info.max_evds = info.max_zones = info.max_shared_queues = 1U << 20;
   info.max_evd_length = 1U << 22;
@@ -81,8 +80,9 @@ std::unique_ptr<Device> make_device(Host& host, const AdapterSpec& spec, const I
                                     std::string vendor, std::unique_ptr<Medium> medium) {
   std::optional<Key> key;
   if (spec.needs_key || text_setting("DAPPLE_KEY_FILE")) key = load_key();
-  return std::make_unique<NetDevice>(host, std::move(key), describe(interface, std::move(vendor)),
-                                     std::move(medium));
+  DeviceInfo info = describe(interface, std::move(vendor));
+  info.choice = why_chosen(interface, spec.instance_data);
+  return std::make_unique<NetDevice>(host, std::move(key), std::move(info), std::move(medium));
 }
 
 }  // namespace dapple::net

@@ -108,4 +108,12 @@ InterfaceAddress choose_interface(const std::string& instance_data) {
   return *best;
 }
 
+const char* why_chosen(const InterfaceAddress& interface, const std::string& instance_data) {
+  if (!first_word(instance_data).empty()) return "the network, on the interface that dat.conf names";
+  if (text_setting("DAPPLE_NETDEV")) return "the network, on the interface that DAPPLE_NETDEV names";
+  return interface.name == default_route_interface()
+             ? "the network, on the interface of the default route"
+             : "the network, on the first interface that is up, as none has the default route";
+}
+
 }  // namespace dapple::net

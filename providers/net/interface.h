@@ -12,5 +12,7 @@ namespace dapple::net {
 // list: that of the default route, then the first one that is up, then loopback. Throws a Failure.
 bool is_interface_chosen(const std::string& instance_data);
 InterfaceAddress choose_interface(const std::string& instance_data);
+// For DeviceInfo::choice.
+const char* why_chosen(const InterfaceAddress& interface, const std::string& instance_data);
 
 }  // namespace dapple::net

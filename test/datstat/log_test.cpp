@@ -117,7 +117,9 @@ TEST_F(AnyLog, PeerIsUnreachable) {
   address.host.sin_addr.s_addr = inet_addr("203.0.113.9");
   ok(endpoint.connect(address));
   endpoint.expect(DAT_CONNECTION_EVENT_UNREACHABLE);
-  expect_one_error(address, "UNREACHABLE while .*: [A-Za-z]");
+  expect_one_error(
+      address,
+      "UNREACHABLE while connecting: (that is not this host|Network is unreachable|Invalid argument)");
 }
 
 TEST(Log, TextFromOutsideStaysOnItsLine) {
