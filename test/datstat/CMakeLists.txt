@@ -9,3 +9,8 @@ dapple_add_test(datstat COMMAND datstat-test --gtest_filter=Any* ON net ISOLATED
 if(TARGET dapple-fabric)
   dapple_add_test(datstat COMMAND datstat-test --gtest_filter=AnyLog.* ON fabric-tcp ISOLATED)
 endif()
+dapple_add_test(datstat.joint COMMAND datstat-test --gtest_filter=AnyLog.*:AnyView.* ON net ISOLATED
+  ENVIRONMENT DAPPLE_TEST_IA=dapple)
+if(TARGET dapple-verbs)
+  dapple_add_test(datstat COMMAND datstat-test --gtest_filter=Any*-*.PeerIsUnreachable:*MustServe ON scm)
+endif()

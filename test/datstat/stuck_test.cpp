@@ -46,12 +46,11 @@ TEST(AnyStuck, SendsAreFollowedToAStoppedProcessAndThenClear) {
   expect_match(datstat(stuck, all), 0, "^Nothing is stuck");
 }
 
+// An RDMA device would serve it.
 TEST(AnyStuck, RequestThatAStoppedPeerMustServe) {
   const Puppet sender{{.environment = {"DAPPLE_SHM_COPY=staged"}}};
   const Puppet receiver;
   sender.connect_to(receiver);
-  if (adapter_of(sender.pid()).at("endpoints").at(0).at("transport") == "verbs")
-    return;  // Its device serves.
   constexpr size_t size = size_t{1} << 20;
   receiver.order(Verb::receive, 0, size);
   receiver.stop();
