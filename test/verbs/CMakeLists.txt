@@ -15,6 +15,7 @@ dapple_add_test_program(dapple-verbs-test
 add_library(ucm-on-roce MODULE ucm_on_roce.c)
 set_target_properties(ucm-on-roce PROPERTIES C_VISIBILITY_PRESET default C_EXTENSIONS ON
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(ucm-on-roce PRIVATE _GNU_SOURCE)
 target_link_libraries(ucm-on-roce PRIVATE ibverbs ${CMAKE_DL_LIBS})
 add_dependencies(dapple-verbs-test ucm-on-roce)
 target_compile_definitions(dapple-verbs-test PRIVATE DAPPLE_UCM_ON_ROCE="$<TARGET_FILE:ucm-on-roce>")
@@ -30,6 +31,7 @@ dapple_add_test(verbs.with-stock ON cma scm
 
 dapple_add_test(datinfo.qualify COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/qualify $<TARGET_FILE:datinfo> ISOLATED)
 dapple_add_test(verbs.ucm COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/ucm $<TARGET_FILE:ucm-on-roce> ON ucm TIMEOUT 1800)
+dapple_add_test(verbs.iwarp COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/iwarp ON siw TIMEOUT 900)
 
 # Dapple's tools on Dapple, against Debian's tools on Debian's library.
 set(pairing ${PROJECT_SOURCE_DIR}/test/tools/pairing)
