@@ -38,9 +38,14 @@ std::atomic<Registration*> registrations;
 // held across dlopen: a library's constructor may register while it holds the dynamic linker's lock.
 std::recursive_mutex mutex;
 
-// The child's thread has another id, so it cannot unlock.
+// The child's thread has another id, so its unlock fails, and serves only to inform ThreadSanitizer.
+void renew_in_child() {
+  pthread_mutex_unlock(mutex.native_handle());
+  new (&mutex) std::recursive_mutex;
+}
+
 [[maybe_unused]] const int holds_it_across_forks =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { new (&mutex) std::recursive_mutex; });
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, renew_in_child);
 
 std::unique_lock<std::recursive_mutex> lock_registrations() { return std::unique_lock{mutex}; }
 
