@@ -8,6 +8,7 @@
 #include <boost/intrusive/list.hpp>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "base/failure.h"
 #include "base/fork.h"
@@ -33,6 +34,8 @@ struct Row : boost::intrusive::list_base_hook<> {
   uint64_t last_release = 0;  // As a count of cells handed out.
   std::array<uint8_t, sites_in_row> uses{};
 };
+
+using Rows = boost::intrusive::list<Row>;
 
 struct Chunk {
   std::array<Site, rows_in_chunk * sites_in_row> sites;
@@ -72,7 +75,10 @@ Chunk* map_chunk() {
 class Allocator {
  public:
   Cell& allocate() {
-    if (offered_ == 0) take_next_row();
+    if (offered_ == 0) {
+      current_ = &next_row();
+      offered_ = ~current_->taken;
+    }
     const auto index = static_cast<size_t>(std::countr_zero(offered_));
     offered_ &= offered_ - 1;
     current_->taken |= uint64_t{1} << index;
@@ -96,19 +102,24 @@ class Allocator {
   }
 
  private:
-  // Where memory has run out, a shorter rest is better than a refusal.
-  void take_next_row() {
-    const bool has_rested = !resting_.empty() && handed_out_ - resting_.front().last_release >= resting_time;
-    const int failure = has_rested || !unused_.empty() ? 0 : add_chunk();
-    if (failure != 0 && resting_.empty()) throw_exhausted("making room for a handle", failure);
-    if (has_rested || failure != 0) {
-      current_ = &resting_.front();
-      resting_.pop_front();
-    } else {
-      current_ = &unused_.front();
-      unused_ = unused_.subspan(1);
+  // A row that is partly taken costs its memory anyway, so it goes before an empty one.
+  Row& next_row() {
+    while (!resting_.empty() && handed_out_ - resting_.front().last_release >= resting_time) {
+      Row& rested = pop(resting_);
+      if (rested.taken != 0) return rested;
+      empty_.push_front(rested);
     }
-    offered_ = ~current_->taken;
+    const int failure = empty_.empty() ? add_chunk() : 0;
+    if (failure == 0) return pop(empty_);
+    // Where memory has run out, a shorter rest is better than a refusal.
+    if (resting_.empty()) throw_exhausted("making room for a handle", failure);
+    return pop(resting_);
+  }
+
+  static Row& pop(Rows& rows) noexcept {
+    Row& first = rows.front();
+    rows.pop_front();
+    return first;
   }
 
   // Returns an error number.
@@ -116,9 +127,11 @@ class Allocator {
     if (cells_ == most_cells) return ENOSPC;
     Chunk* chunk = map_chunk();
     if (chunk == nullptr) return errno;
-    unused_ = *std::construct_at(&chunk->rows);
-    for (size_t index = 0; index < rows_in_chunk; ++index)
-      unused_[index].sites = &chunk->sites[index * sites_in_row];
+    Site* sites = chunk->sites.data();
+    for (Row& row : *std::construct_at(&chunk->rows)) {
+      row.sites = std::exchange(sites, sites + sites_in_row);
+      empty_.push_back(row);
+    }
     cells_ += chunk->sites.size();
     chunk_end_for(address_of(chunk)).store(address_of(chunk) + chunk_size - 1, std::memory_order_release);
     return 0;
@@ -136,8 +149,8 @@ class Allocator {
     if (std::ranges::none_of(rows, is_used)) madvise(rows.front().sites, count * row_size, MADV_DONTNEED);
   }
 
-  boost::intrusive::list<Row> resting_;  // By last release. Each has a free site.
-  std::span<Row> unused_;
+  Rows resting_;  // By last release. Each has a free site.
+  Rows empty_;    // And rested.
   Row* current_ = nullptr;
   uint64_t offered_ = 0;  // The sites of the current row that have rested.
   uint64_t handed_out_ = 0;

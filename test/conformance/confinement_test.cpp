@@ -1,6 +1,7 @@
 // Processes that lock their memory, cap their address space, have small stacks or live long.
 #include <dat2/dat_registry.h>
 #include <gtest/gtest.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -110,6 +111,11 @@ void expect_memory_to_follow(int kept, const std::function<DAT_HANDLE()>& make,
 
 TEST(Confined, MemoryFollowsTheObjectsThatLive) {
   const Side side;
+  // Nor does it follow the most that have ever lived.
+  std::vector<DAT_HANDLE> crowd(static_cast<size_t>(rounds(300'000, 1'000'000)));
+  for (DAT_HANDLE& member : crowd) member = side.cno();
+  for (DAT_HANDLE member : crowd) ok(dat_cno_free(member));
+  malloc_trim(0);
   expect_memory_to_follow(
       rounds(10'000, 300'000), [&] { return side.cno(); }, dat_cno_free);
 }
