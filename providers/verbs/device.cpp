@@ -55,7 +55,7 @@ DeviceInfo describe(const Port& port, in_addr address) {
   info.max_regions = count(limits.max_mr);
   info.max_region_size = limits.max_mr_size;
   info.max_segments = info.max_read_segments = segment_limit(limits, port.quirks);
-  info.max_message_size = port.state.max_msg_sz;
+  info.max_message_size = std::max(port.state.max_msg_sz, port.quirks.true_message_size);
   info.max_reads_in = count(limits.max_qp_rd_atom);
   info.max_reads_out = count(limits.max_qp_init_rd_atom);
   info.mtu = bytes_of(port.mtu);

@@ -72,7 +72,7 @@ constexpr std::array table{
     // sw/rxe: rxe_param.h (inline, SRQ resizing, windows), rxe_resize_cq, get_srq_wqe (limit event).
     // Quirks: post_send_db and cq_next_poll in providers/rxe; check_rkey, send_data_in, copy_data and
     // do_complete (which passes on the kernel's own flag) in sw/rxe, where nothing raises
-    // IB_EVENT_QP_LAST_WQE_REACHED.
+    // IB_EVENT_QP_LAST_WQE_REACHED. RXE_PORT_MAX_MSG_SZ was 8 MiB, which nothing enforced, and is now 2 GiB.
     Family{.hca = {.name = "rxe",
                    .inline_limit = 512,
                    .resizes_cq = true,
@@ -87,6 +87,7 @@ constexpr std::array table{
                       .next_poll_ends_batch = true,
                       .vague_local_errors = true,
                       .srq_uses_qp_domain = true,
+                      .true_message_size = 1U << 31,
                       .invalidation_flag = 1U << 2}},
     // sw/siw: SIW_MAX_INLINE; siw_modify_srq (limit only). Quirks: siw_db and push_recv_wqe in providers/siw;
     // siw_reg_user_mr, siw_activate_tx_from_sq, siw_qp_sq_process, siw_rqe_complete,

@@ -40,6 +40,7 @@ struct Quirks {
   bool ignores_solicitation = false;     // A CQ that is armed for solicited receives never wakes.
   bool flushes_at_once = false;          // Within the move to error. Later posts never finish.
   bool mistakes_one_mapping = false;     // The library refuses a queue that is mapped at one certain offset.
+  uint32_t true_message_size = 0;        // If the port reports less than it carries.
   uint32_t most_segments = UINT32_MAX;
   uint64_t longest_window = UINT64_MAX;
   unsigned invalidation_flag = IBV_WC_WITH_INV;
