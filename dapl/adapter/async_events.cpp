@@ -28,7 +28,14 @@ void AsyncEvents::deliver() noexcept {
     waiting_.swap(delivering_);
   }
   if (const Locked<Evd> evd{evd_}) {
-    for (const Event& event : delivering_) evd->push(event, true);
+    // Many clients never look at this EVD, and there is no post to refuse instead.
+    for (const Event& event : delivering_) {
+      if (evd->ring().backlogged()) {
+        log(Level::warning, "an asynchronous event was dropped: its EVD is never emptied");
+      } else {
+        evd->push(event, true);
+      }
+    }
   }
   delivering_.clear();
 }

@@ -149,6 +149,21 @@ TEST_F(ReportedLimits, LateEvdsWorkAsTheFirstDo) {
   expect_healthy();
 }
 
+// The rule is the core's, and an emulator would take long over it.
+TEST(SharedMemoryOnly, AsyncEvdThatIsNeverEmptiedStopsGrowing) {
+  const Side side;
+  DAT_EVD_PARAM queue{};
+  ok(dat_evd_query(side.async, DAT_EVD_FIELD_ALL, &queue));
+  const DAT_COUNT most = queue.evd_qlen + 65'536;
+  const Endpoint endpoint = side.endpoint();
+  ok(endpoint.receive(Buffer{}, 1));
+  for (DAT_COUNT count = 0; count < most + 10; ++count)
+    ok(dat_ep_set_watermark(endpoint.handle, 0, DAT_WATERMARK_INFINITE));
+  DAT_COUNT kept = 0;
+  for (DAT_EVENT event{}; dat_evd_dequeue(side.async, &event) == DAT_SUCCESS;) ++kept;
+  EXPECT_EQ(kept, most);
+}
+
 TEST_F(ReportedLimits, AnyQualifierLiesInItsRange) {
   for (int count = 0; count < scaled(50, 5); ++count) {
     const DAT_CONN_QUAL qualifier = server_side.listen().address.qualifier;

@@ -217,6 +217,9 @@ void play_rounds(const Side& side) {
       tally += play(side, next);
       if (has_failed()) std::cout << "That round is the first with DAPPLE_TEST_SEED=" << next << std::endl;
     }
+    // Each broken connection leaves one, and the EVD would grow.
+    for (DAT_EVENT event{}; dat_evd_dequeue(side.async, &event) == DAT_SUCCESS;) {
+    }
     malloc_trim(0);
   };
 
