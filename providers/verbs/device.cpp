@@ -55,7 +55,8 @@ DeviceInfo describe(const Port& port, in_addr address) {
   info.max_regions = count(limits.max_mr);
   info.max_region_size = limits.max_mr_size;
   info.max_segments = info.max_read_segments = segment_limit(limits, port.quirks);
-  info.max_message_size = std::max(port.state.max_msg_sz, port.quirks.true_message_size);
+  constexpr uint32_t longest_message = 1U << 31;  // InfiniBand's limit. siw reports -1.
+  info.max_message_size = std::clamp(port.state.max_msg_sz, port.quirks.true_message_size, longest_message);
   info.max_reads_in = count(limits.max_qp_rd_atom);
   info.max_reads_out = count(limits.max_qp_init_rd_atom);
   info.mtu = bytes_of(port.mtu);

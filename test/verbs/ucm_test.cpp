@@ -75,9 +75,9 @@ TEST(UcmTimers, ResendsRaiseNoSecondRequest) {
   expect_empty(listener.evd);
 }
 
-TEST(UcmTimers, AWrongValueFailsTheOpen) {
+TEST(UcmTimers, AValueOutOfRangeIsClamped) {
   const Setting wrong{"DAPL_UCM_REP_TIME", "0"};
-  EXPECT_TRUE(mentions(failure_of(ucm), "DAPL_UCM_REP_TIME"));
+  EXPECT_TRUE(mentions(log_of([] { const Side side{ucm}; }), "DAPL_UCM_REP_TIME=0 is taken as 1"));
 }
 
 DAPPLE_ROLE(connects_by_ucm) {
