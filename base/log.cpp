@@ -78,8 +78,9 @@ void log(Level level, const char* format, ...) noexcept {
   print_time(line);
   std::snprintf(rest().data(), rest().size(), " %s ", host.nodename);
   const char* for_syslog = rest().data();  // It adds the time and the host itself.
-  std::snprintf(rest().data(), rest().size(), "dapple[%d] %s: ", getpid(),
-                level_names[static_cast<size_t>(level)].data());
+  const std::string_view name = level_names[static_cast<size_t>(level)];
+  std::snprintf(rest().data(), rest().size(), "dapple[%d] %.*s: ", getpid(), static_cast<int>(name.size()),
+                name.data());
   va_list arguments;
   va_start(arguments, format);
   std::vsnprintf(rest().data(), rest().size(), format, arguments);

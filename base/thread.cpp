@@ -39,6 +39,8 @@ bool is_short_of_stack() {
 
 // An exception cannot unwind from one stack to another.
 struct Errand {
+  explicit Errand(const std::function<void()>& body) noexcept : body{body} {}
+
   const std::function<void()>& body;
   std::exception_ptr failure{};
   ucontext_t caller{};
@@ -79,7 +81,7 @@ pthread_t start_quiet_thread(const char* name, Stack stack, void* (*body)(void*)
 
 void run_on_ample_stack(const std::function<void()>& body) {
   if (!is_short_of_stack()) return body();
-  const std::unique_ptr<Errand> errand{new Errand{body}};
+  const auto errand = std::make_unique<Errand>(body);
   void* stack = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
   if (stack == MAP_FAILED) throw_exhausted("mmap of a stack");
   mprotect(stack, static_cast<size_t>(getpagesize()), PROT_NONE);

@@ -14,7 +14,10 @@ constexpr int format_version = 1;
 
 Json or_null(const std::string& text) { return text.empty() ? Json{} : Json(text); }
 Json or_null(pid_t id) { return id == 0 ? Json{} : Json(id); }
-Json seconds(Stamp duration) { return static_cast<double>(duration / 1'000'000) / 1000; }
+Json seconds(Stamp duration) {
+  const Stamp milliseconds = duration / 1'000'000;
+  return static_cast<double>(milliseconds) / 1000;
+}
 
 Json describe(const record::Traffic& traffic) {
   return {{"messages", traffic.operations}, {"bytes", traffic.bytes}};

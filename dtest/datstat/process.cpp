@@ -81,8 +81,9 @@ std::vector<std::string> record_paths(const std::string& folder, const Folder& d
   std::vector<std::string> paths;
   for (const int number : numbers_in(descriptors)) {
     const std::string name = std::to_string(number);
+    const int inside = dirfd(descriptors.get());
     std::array<char, 64> target{};
-    if (readlinkat(dirfd(descriptors.get()), name.c_str(), target.data(), target.size() - 1) > 0 &&
+    if (inside >= 0 && readlinkat(inside, name.c_str(), target.data(), target.size() - 1) > 0 &&
         (target.data() == wanted || std::string_view{target.data()}.starts_with(record::path_start))) {
       paths.push_back(folder + "/fd/" + std::to_string(number));
     }
@@ -95,7 +96,7 @@ Descriptor open_record(const std::string& path) {
   const Descriptor place{open(path.c_str(), O_PATH | O_CLOEXEC)};
   struct stat status {};
   struct statfs system {};
-  if (fstatfs(place.get(), &system) != 0 || system.f_type != TMPFS_MAGIC ||
+  if (place.get() < 0 || fstatfs(place.get(), &system) != 0 || system.f_type != TMPFS_MAGIC ||
       fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
     return Descriptor{-1};
   }

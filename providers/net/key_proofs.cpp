@@ -9,7 +9,8 @@
 namespace dapple::net {
 namespace {
 
-static_assert(sizeof(Key::secret) == crypto_auth_KEYBYTES && sizeof(Key::secret) == crypto_hash_sha256_BYTES);
+static_assert(sizeof(Key::secret) == crypto_auth_KEYBYTES);
+static_assert(sizeof(Key::secret) == crypto_hash_sha256_BYTES);
 static_assert(sizeof(Greeting::Proof) == crypto_auth_BYTES);
 
 const unsigned char* bytes_of(const void* object) { return static_cast<const unsigned char*>(object); }

@@ -34,7 +34,8 @@ inline KeyEntry& entry_for(AdapterSegment& adapter, uint32_t key, uint32_t place
 inline KeyEntry* find_entry(AdapterSegment& adapter, uint32_t key) noexcept {
   KeyEntry* entry = &entry_for(adapter, key);
   for (uint32_t place = 1; entry->key.load(std::memory_order_acquire) != key; ++place) [[unlikely]] {
-      if (place == places_per_key) return nullptr;
+      if (place == places_per_key || place > adapter.last_place.load(std::memory_order_relaxed))
+        return nullptr;
       entry = &entry_for(adapter, key, place);
     }
   return entry;

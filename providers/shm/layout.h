@@ -63,6 +63,7 @@ struct AdapterSegment {
   // Peers map this part read-only.
   pthread_mutex_t life;  // Robust, and held by the progress thread: it shows when the process id goes stale.
   uint64_t id;
+  std::atomic<uint32_t> last_place;  // That any key has taken. Looking further would make pages resident.
   alignas(line_pair) std::atomic<uint32_t> revocations;
   alignas(4096) std::array<KeyEntry, key_count> keys;
   std::array<std::byte, largest_page - 4096> padding;

@@ -85,7 +85,9 @@ uint32_t PublishedKeys::take_key() {
 KeyEntry& PublishedKeys::free_entry_for(uint32_t key) {
   for (uint32_t place = 0; place < places_per_key; ++place) {
     KeyEntry& entry = entry_for(segment_, key, place);
-    if (entry.is_held.load(std::memory_order_relaxed) == 0) return entry;
+    if (entry.is_held.load(std::memory_order_relaxed) != 0) continue;
+    if (place > segment_.last_place) segment_.last_place = place;
+    return entry;
   }
   throw_table_full();
 }

@@ -21,7 +21,8 @@ bool Output::matches(const std::string& pattern) const {
 Output datstat(const std::string& options, const std::vector<pid_t>& processes, const std::string& prefix) {
   std::string command = prefix + " '" DAPPLE_DATSTAT "' " + options;
   for (const pid_t process : processes) command += " " + std::to_string(process);
-  FILE* pipe = popen((command + " 2>&1").c_str(), "re");  // NOLINT(cert-env33-c): the test wrote it.
+  // NOLINTNEXTLINE(bugprone-command-processor): the test wrote it.
+  FILE* pipe = popen((command + " 2>&1").c_str(), "re");
   require(pipe != nullptr, "datstat starts");
   std::string text;
   std::array<char, 65536> piece{};
