@@ -22,7 +22,7 @@ class Stranger : public Interface {
 };
 
 // Everything happens under the adapter's mutex. No callback may destroy the acceptor.
-class DAPPLE_EXPORT Acceptor {
+class Acceptor {
  public:
   // Each stranger holds a descriptor. Beyond this many, or when descriptors run out, the oldest makes way.
   static constexpr size_t most_strangers = 128;

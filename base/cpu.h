@@ -4,8 +4,6 @@
 #include <atomic>
 #include <cstddef>
 
-#include "base/export.h"
-
 namespace dapple {
 
 inline constexpr size_t cache_line = 64;
@@ -51,7 +49,7 @@ inline void prefetch_for_write(const void* address) noexcept {
 }
 
 // Waits a little longer on each call: spinning, then yielding, then napping. Not a cancellation point.
-class DAPPLE_EXPORT Backoff {
+class Backoff {
  public:
   void wait() noexcept;
 
@@ -63,11 +61,11 @@ class DAPPLE_EXPORT Backoff {
 // side needs only `compiler_fence`. The kernel may lack or forbid it.
 namespace remote_fence {
 // Registers this process. It is cheapest before the first thread starts.
-DAPPLE_EXPORT void enable() noexcept;
-DAPPLE_EXPORT bool available() noexcept;
-DAPPLE_EXPORT void in_this_process() noexcept;
+void enable() noexcept;
+bool available() noexcept;
+void in_this_process() noexcept;
 // Reaches every process that has called `enable`.
-DAPPLE_EXPORT void in_all_processes() noexcept;
+void in_all_processes() noexcept;
 }  // namespace remote_fence
 
 }  // namespace dapple

@@ -9,7 +9,6 @@
 #include <string>
 #include <string_view>
 
-#include "base/export.h"
 #include "base/status.h"
 
 namespace dapple {
@@ -17,10 +16,10 @@ namespace dapple {
 // The steps of bringing an adapter up, in order.
 enum class Step { file, line, setting, library, device, port, address, limit, resource };
 
-DAPPLE_EXPORT const char* name_of(Step step) noexcept;
+const char* name_of(Step step) noexcept;
 
 // Thrown on control paths only, and turned into a return code by `guarded`.
-class DAPPLE_EXPORT Failure : public std::exception {
+class Failure : public std::exception {
  public:
   Failure(DAT_RETURN code, Step step, std::string reason, std::string remedy = {});
 
@@ -39,12 +38,12 @@ class DAPPLE_EXPORT Failure : public std::exception {
   std::string remedy_;
 };
 
-DAPPLE_EXPORT std::string errno_text(int error_number);
+std::string errno_text(int error_number);
 
 // Throws DAT_INSUFFICIENT_RESOURCES, naming the system call that failed. A lack of descriptors is never
 // reported as one of memory.
-[[noreturn]] DAPPLE_EXPORT void throw_exhausted(std::string_view call, int error_number = errno,
-                                                DAT_RETURN_SUBTYPE resource = DAT_RESOURCE_MEMORY);
+[[noreturn]] void throw_exhausted(std::string_view call, int error_number = errno,
+                                  DAT_RETURN_SUBTYPE resource = DAT_RESOURCE_MEMORY);
 
 // The C boundary. It catches by type only, so that thread cancellation unwinds through it.
 template <class Body>

@@ -3,14 +3,13 @@
 #include <string_view>
 #include <utility>
 
-#include "base/export.h"
 #include "base/failure.h"
 
 namespace dapple {
 
 // Owns a file descriptor. A forked child closes all of these at once: its copy of a socket would keep the
 // parent's connections and listeners alive after the parent had died.
-class DAPPLE_EXPORT Fd {
+class Fd {
  public:
   Fd() = default;
   explicit Fd(int fd) noexcept { reset(fd); }
@@ -38,10 +37,10 @@ class DAPPLE_EXPORT Fd {
 };
 
 // For descriptors that another library owns. Unmark one before it is closed.
-DAPPLE_EXPORT void close_in_forked_child(int fd, bool marked) noexcept;
+void close_in_forked_child(int fd, bool marked) noexcept;
 
 // Neither is a cancellation point.
-DAPPLE_EXPORT void signal_eventfd(int fd) noexcept;
-DAPPLE_EXPORT void clear_eventfd(int fd) noexcept;
+void signal_eventfd(int fd) noexcept;
+void clear_eventfd(int fd) noexcept;
 
 }  // namespace dapple

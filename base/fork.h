@@ -3,13 +3,11 @@
 
 #include <mutex>
 
-#include "base/export.h"
-
 namespace dapple {
 
 // A fork holds it, so what it guards is whole in the child. Only for variables at namespace scope, and none
 // may be locked while another is held.
-class DAPPLE_EXPORT ForkSafeMutex : public std::mutex {
+class ForkSafeMutex : public std::mutex {
  public:
   // `in_child` runs before the mutex is released there.
   explicit ForkSafeMutex(void (*in_child)() = nullptr) noexcept;
@@ -24,7 +22,7 @@ class DAPPLE_EXPORT ForkSafeMutex : public std::mutex {
 // Around work that takes locks which a fork does not renew: another library's, or a static variable's while
 // it is initialised. Forks and such work wait for each other, but only for so long, since either may hold a
 // lock that the other needs.
-class DAPPLE_EXPORT NoFork {
+class NoFork {
  public:
   NoFork() noexcept;
   ~NoFork();
@@ -34,6 +32,6 @@ class DAPPLE_EXPORT NoFork {
 
 // In a forked child, throws a Failure unless `probe`, which takes a library's locks, returns. The client's
 // threads may have held them, which nothing else shows. A probe that hangs keeps a thread for ever.
-DAPPLE_EXPORT void require_usable_after_fork(const char* library, void (*probe)());
+void require_usable_after_fork(const char* library, void (*probe)());
 
 }  // namespace dapple

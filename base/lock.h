@@ -6,7 +6,6 @@
 #include <cstdint>
 
 #include "base/cpu.h"
-#include "base/export.h"
 
 namespace dapple {
 
@@ -69,14 +68,14 @@ class Lock {
     return false;
   }
 
-  DAPPLE_EXPORT void take_flag() noexcept;
+  void take_flag() noexcept;
   void wait_for_flag() noexcept;
   void stop_being_impatient() noexcept;
   void revoke_bias(const Seat& usual) noexcept;
   static bool find_seat() noexcept;
 
   // Until a thread earns its first bias, this is a seat that no lock is ever biased to.
-  DAPPLE_EXPORT __attribute__((tls_model("initial-exec"))) static constinit thread_local Seat* own_seat_;
+  __attribute__((tls_model("initial-exec"))) static constinit thread_local Seat* own_seat_;
   static Seat no_seat_;
 
   std::atomic<Seat*> usual_{nullptr};  // Changes only under the flag.

@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "base/cpu.h"
-#include "base/export.h"
 
 namespace dapple {
 
@@ -14,11 +13,11 @@ inline std::byte* at_address(uint64_t address) noexcept { return reinterpret_cas
 inline uint64_t address_of(const void* pointer) noexcept { return reinterpret_cast<uint64_t>(pointer); }
 
 // Whether every page of the range is mapped. One system call, whatever the length.
-DAPPLE_EXPORT bool is_mapped(uint64_t address, uint64_t length) noexcept;
+bool is_mapped(uint64_t address, uint64_t length) noexcept;
 
 // Whether this process could read, or write, every page of the range without a fault. Unlike `is_mapped` it
 // heeds protection, and its cost grows with the length. The memory keeps its value.
-DAPPLE_EXPORT bool is_accessible(uint64_t address, uint64_t length, bool writing) noexcept;
+bool is_accessible(uint64_t address, uint64_t length, bool writing) noexcept;
 
 // Like an adapter's DMA, these copies are ordered by events in other processes. ThreadSanitizer cannot see
 // those, so it is not shown the copies either.

@@ -6,8 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/export.h"
-
 namespace dapple {
 
 struct InterfaceAddress {
@@ -18,9 +16,9 @@ struct InterfaceAddress {
 };
 
 // One entry for each IPv4 address, in the kernel's order. Throws a Failure.
-DAPPLE_EXPORT std::vector<InterfaceAddress> interface_addresses();
+std::vector<InterfaceAddress> interface_addresses();
 
-DAPPLE_EXPORT std::string to_text(in_addr address);
+std::string to_text(in_addr address);
 
 inline sockaddr_in socket_address(in_addr host, uint16_t port = 0) noexcept {
   return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = host, .sin_zero = {}};

@@ -12,7 +12,6 @@
 #include <mutex>
 #include <vector>
 
-#include "base/export.h"
 #include "base/fd.h"
 
 namespace dapple {
@@ -26,7 +25,7 @@ class Reactor;
 // that escapes one is logged. Watches, timers and tasks are made and destroyed under the adapter's mutex.
 
 // Calls back with the epoll events while a descriptor is ready. Destroy it before closing the descriptor.
-class DAPPLE_EXPORT Watch {
+class Watch {
  public:
   Watch(Reactor& reactor, int fd, uint32_t events, std::function<void(uint32_t)> ready);
   Watch(const Watch&) = delete;
@@ -45,7 +44,7 @@ class DAPPLE_EXPORT Watch {
 };
 
 // Started and cancelled under the adapter's mutex.
-class DAPPLE_EXPORT Timer : public boost::intrusive::set_base_hook<> {
+class Timer : public boost::intrusive::set_base_hook<> {
  public:
   Timer(Reactor& reactor, std::function<void()> expired) : reactor_{reactor}, expired_{std::move(expired)} {}
   Timer(const Timer&) = delete;
@@ -67,7 +66,7 @@ class DAPPLE_EXPORT Timer : public boost::intrusive::set_base_hook<> {
 };
 
 // The way from the data path to the adapter's mutex.
-class DAPPLE_EXPORT Task : public boost::intrusive::list_base_hook<> {
+class Task : public boost::intrusive::list_base_hook<> {
  public:
   // An urgent task may also be run by a control call, through Reactor::run_urgent_tasks.
   Task(Reactor& reactor, std::function<void()> run, bool urgent = false)
@@ -87,7 +86,7 @@ class DAPPLE_EXPORT Task : public boost::intrusive::list_base_hook<> {
   bool urgent_;
 };
 
-class DAPPLE_EXPORT Reactor {
+class Reactor {
  public:
   explicit Reactor(std::mutex& adapter_mutex);
   Reactor(const Reactor&) = delete;

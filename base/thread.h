@@ -5,8 +5,6 @@
 
 #include <functional>
 
-#include "base/export.h"
-
 namespace dapple {
 
 // The usual stack is as large as RLIMIT_STACK, which sites raise to gibibytes, and all of it counts against
@@ -14,10 +12,9 @@ namespace dapple {
 enum class Stack { modest, usual };
 
 // Starts a thread with every signal blocked. Throws a Failure.
-DAPPLE_EXPORT pthread_t start_quiet_thread(const char* name, Stack stack, void* (*body)(void*),
-                                           void* argument);
+pthread_t start_quiet_thread(const char* name, Stack stack, void* (*body)(void*), void* argument);
 
 // For calls into libraries with large frames. If little of this thread's stack is left, it borrows another.
-DAPPLE_EXPORT void run_on_ample_stack(const std::function<void()>& body);
+void run_on_ample_stack(const std::function<void()>& body);
 
 }  // namespace dapple

@@ -6,21 +6,19 @@
 #include <atomic>
 #include <optional>
 
-#include "base/export.h"
-
 namespace dapple::registry {
 
 struct Key;
 struct Line;
 
 // How many foreign adapters are open or opening. While it is 0, every handle goes to the core.
-DAPPLE_EXPORT extern std::atomic<int> foreign_adapters;
+extern std::atomic<int> foreign_adapters;
 
 // Null for any handle that is not a foreign provider's. Takes no lock.
-DAPPLE_EXPORT const DAT_PROVIDER* foreign_table_of(DAT_HANDLE handle) noexcept;
+const DAT_PROVIDER* foreign_table_of(DAT_HANDLE handle) noexcept;
 
-DAPPLE_EXPORT DAT_RETURN add_provider(const DAT_PROVIDER* table, const DAT_PROVIDER_INFO* info);
-DAPPLE_EXPORT DAT_RETURN remove_provider(const DAT_PROVIDER* table, const DAT_PROVIDER_INFO* info);
+DAT_RETURN add_provider(const DAT_PROVIDER* table, const DAT_PROVIDER_INFO* info);
+DAT_RETURN remove_provider(const DAT_PROVIDER* table, const DAT_PROVIDER_INFO* info);
 
 // The arguments of dat_ia_open that the provider takes.
 struct OpenArguments {

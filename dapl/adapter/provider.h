@@ -4,7 +4,6 @@
 #include <dat2/dat_registry.h>
 #include <dat2/udat.h>
 
-#include "base/export.h"
 #include "dapl/objects/handle.h"
 #include "dapl/transport/module.h"
 
@@ -12,8 +11,7 @@ namespace dapple {
 
 // Argument errors are returned, numbered as for dat_ia_open. The transport's Failure and std::bad_alloc
 // pass through.
-DAPPLE_EXPORT DAT_RETURN open_adapter(const TransportModule& transport, const AdapterSpec& spec,
-                                      DAT_COUNT async_evd_length, DAT_EVD_HANDLE* async_evd,
-                                      DAT_IA_HANDLE* ia);
+DAT_RETURN open_adapter(const TransportModule& transport, const AdapterSpec& spec, DAT_COUNT async_evd_length,
+                        DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* ia);
 
 }  // namespace dapple

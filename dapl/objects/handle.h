@@ -74,10 +74,10 @@ inline Cell* find_cell(DAT_HANDLE handle, DAT_HANDLE_TYPE type) noexcept {
 
 // Every slot but ia_open_func, which `open_adapter` replaces. Each one checks its own handles, so it is
 // safe to pass any value. The extension slot serves the operations that take a handle.
-DAPPLE_EXPORT extern const DAT_PROVIDER provider_table;
+extern const DAT_PROVIDER provider_table;
 
 // Whether the value lies in the memory that our handles come from, live or not. Reads no memory through it.
-DAPPLE_EXPORT bool is_own_handle(DAT_HANDLE handle) noexcept;
+bool is_own_handle(DAT_HANDLE handle) noexcept;
 
 // A released cell rests for long enough that no call which raced with its free is still on its way to the
 // lock. Throws a Failure.

@@ -7,14 +7,13 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/export.h"
 #include "base/failure.h"
 
 namespace dapple {
 
 // Why a connection failed. The core adds the adapter, the peer and the event, and logs it as one line. Every
 // pointer here is to a string constant.
-class DAPPLE_EXPORT Cause {
+class Cause {
  public:
   Cause() = default;
   // `step` completes "while ...". `cure` is an instruction, or empty. The reason may use %m.

@@ -8,7 +8,6 @@
 #include <mutex>
 
 #include "base/cancellation.h"
-#include "base/export.h"
 #include "base/interface.h"
 #include "base/lock.h"
 #include "dapl/transport/grant.h"
@@ -70,7 +69,7 @@ class KeyLock : public Interface {
 
 // Binds and invalidations happen on the data path, so the table has a lock of its own, which is taken last.
 // Every call but `share_lock` needs it.
-class DAPPLE_EXPORT KeyTable {
+class KeyTable {
  public:
   class Guard {
    public:

@@ -13,7 +13,7 @@ class Host;
 // One request to open an adapter, as the registry resolved it.
 struct AdapterSpec {
   std::string name;           // As the client gave it, without the RO_AWARE_ prefix.
-  std::string variant;        // Within a transport: "cma" or "scm" for verbs, otherwise empty.
+  std::string variant;        // Within a transport: the connection manager for verbs, otherwise empty.
   std::string instance_data;  // Field 7 of the dat.conf line; empty for a built-in name.
   uint32_t api_major = 2;
   uint32_t api_minor = 0;
@@ -21,15 +21,10 @@ struct AdapterSpec {
   bool needs_key = false;         // A network transport is to admit only peers that hold the user's key.
 };
 
-// A plug-in exports one of these with C linkage, named as in `module_symbol`.
+// Each transport defines one.
 struct TransportModule {
-  // Plug-ins share C++ types with libdapple, so they must come from the same release.
-  uint32_t version;
   // Throws a Failure that names the step and the remedy.
   std::unique_ptr<Device> (*open)(Host& host, const AdapterSpec& spec);
 };
-
-inline constexpr uint32_t module_version = DAPPLE_VERSION_MAJOR * 1000 + DAPPLE_VERSION_MINOR;
-inline constexpr const char* module_symbol = "dapple_transport_module";
 
 }  // namespace dapple

@@ -6,8 +6,6 @@
 #include <atomic>
 #include <cstdint>
 
-#include "base/export.h"
-
 namespace dapple {
 
 // How much is asked, from least to most. Up to two pages are always probed whole.
@@ -23,8 +21,8 @@ enum class Probe {
 inline constexpr uint32_t seen_readable = 0x100;
 inline constexpr uint32_t seen_writable = 0x200;
 
-DAPPLE_EXPORT bool ask_kernel(Probe probe, std::atomic<uint32_t>& seen, uint64_t address, uint64_t length,
-                              bool writing) noexcept;
+bool ask_kernel(Probe probe, std::atomic<uint32_t>& seen, uint64_t address, uint64_t length,
+                bool writing) noexcept;
 
 [[nodiscard]] inline bool passes(Probe probe, std::atomic<uint32_t>& seen, uint64_t address, uint64_t length,
                                  bool writing) noexcept {

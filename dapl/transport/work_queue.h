@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/export.h"
 #include "base/idle_polling.h"
 #include "dapl/transport/diagnosis.h"
 #include "dapl/transport/event.h"
@@ -28,7 +27,7 @@ using QueueCounters = std::array<Traffic, static_cast<size_t>(Op::receive) + 1>;
 
 // The side of a queue that a transport uses, always under the lock of the queue's EVD. Work finishes in
 // posting order. The core turns it into events, applies the completion flags and flushes what is left.
-class DAPPLE_EXPORT WorkQueue {
+class WorkQueue {
  public:
   WorkQueue(const WorkQueue&) = delete;
   WorkQueue& operator=(const WorkQueue&) = delete;

@@ -156,9 +156,8 @@ std::unique_ptr<Link> JointDevice::connect(const LinkSpec& spec, const Remote& r
 
 }  // namespace
 
-const TransportModule transport_module{module_version,
-                                       [](Host& host, const AdapterSpec& spec) -> std::unique_ptr<Device> {
-                                         return std::make_unique<JointDevice>(host, spec);
-                                       }};
+const TransportModule transport_module{[](Host& host, const AdapterSpec& spec) -> std::unique_ptr<Device> {
+  return std::make_unique<JointDevice>(host, spec);
+}};
 
 }  // namespace dapple::any

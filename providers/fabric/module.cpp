@@ -27,6 +27,6 @@ std::unique_ptr<Device> open(Host& host, const AdapterSpec& spec) {
 
 }  // namespace
 
-const TransportModule transport_module{module_version, open};
+const TransportModule transport_module{open};
 
 }  // namespace dapple::fabric

@@ -118,10 +118,9 @@ class ShmZone final : public Zone {
 
 }  // namespace
 
-const TransportModule transport_module{module_version,
-                                       [](Host& host, const AdapterSpec&) -> std::unique_ptr<Device> {
-                                         return std::make_unique<Adapter>(host);
-                                       }};
+const TransportModule transport_module{[](Host& host, const AdapterSpec&) -> std::unique_ptr<Device> {
+  return std::make_unique<Adapter>(host);
+}};
 
 // The progress thread keeps `life` until it exits, which is before the segment is unmapped.
 Adapter::Adapter(Host& host)
