@@ -12,6 +12,6 @@ namespace dapple {
 // Argument errors are returned, numbered as for dat_ia_open. The transport's Failure and std::bad_alloc
 // pass through.
 DAT_RETURN open_adapter(const TransportModule& transport, const AdapterSpec& spec, DAT_COUNT async_evd_length,
-                        DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* ia);
+                        DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* handle);
 
 }  // namespace dapple
