@@ -1,5 +1,6 @@
 # Functions that build and register tests. docs/testing.md describes them.
 option(DAPPLE_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+option(DAPPLE_UNITY_TESTS "Compile each test program as one translation unit" OFF)
 set(DAPPLE_GTEST_SOURCE "" CACHE PATH "GoogleTest's sources, for targets that have no built copy")
 set(DAPPLE_TEST_SCRIPTS ${PROJECT_SOURCE_DIR}/test/scripts)
 
