@@ -36,6 +36,7 @@ class Adapter final : public Device {
   [[nodiscard]] const Fd& segment_file() const noexcept { return file_; }
   [[nodiscard]] const Identity& identity() const noexcept { return identity_; }
   PublishedKeys& keys() noexcept { return keys_; }
+  uint32_t& wide_rings() noexcept { return wide_rings_; }
 
   uint32_t take_board();
   void return_board(uint32_t board) noexcept { free_boards_.push_back(board); }
@@ -50,6 +51,7 @@ class Adapter final : public Device {
   Identity identity_{};
   DeviceInfo info_;
   PublishedKeys keys_;
+  uint32_t wide_rings_ = 0;
   uint32_t boards_used_ = 0;
   std::vector<uint32_t> free_boards_;
   std::map<std::pair<pid_t, uint64_t>, std::weak_ptr<Peer>> peers_;

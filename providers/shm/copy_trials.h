@@ -20,16 +20,21 @@ enum class CopyMethod : uint8_t {
   halves,  // Each side has the kernel copy half.
 };
 
-// For transfers of one direction and about one size. Every so often the methods take turns for a few
-// transfers, and the one with the best time is used from then on.
+// For transfers of one direction and about one size. Every so often each method gets a few transfers, and the
+// one with the best time is used from then on. They come in a row, since a method leaves the buffers in the
+// caches where it wants them.
 class CopyContest {
  public:
+  static constexpr uint32_t methods = 3;
+  static constexpr uint32_t trials_each = 4;
+  static constexpr uint32_t trials = trials_each * methods;
+
   [[nodiscard]] CopyMethod winner() const noexcept { return winner_; }
 
   // Counts a transfer, and returns the method to time on it, if any.
   std::optional<CopyMethod> next_trial() noexcept {
     const uint32_t position = transfers_++ % period;
-    if (position < trials) return static_cast<CopyMethod>(position % methods);
+    if (position < trials) return static_cast<CopyMethod>(position / trials_each);
     if (position == trials) {
       const auto* best = std::ranges::min_element(best_);
       if (*best != untimed) winner_ = static_cast<CopyMethod>(best - best_.data());
@@ -44,8 +49,6 @@ class CopyContest {
   }
 
  private:
-  static constexpr uint32_t methods = 3;
-  static constexpr uint32_t trials = 4 * methods;
   static constexpr uint32_t period = 512;
   static constexpr float untimed = std::numeric_limits<float>::max();
 

@@ -1,4 +1,4 @@
-// What passes over a connection's socket: the handshake, doorbells and queries about mappable memory.
+// What passes over a connection's socket: the handshake, doorbells, and more memory to map.
 #pragma once
 
 #include <dat2/udat.h>
@@ -49,8 +49,12 @@ struct Message {
     ready,
     other_version,  // Every version keeps this value, and the three fields before the greeting.
     doorbell,
-    map_query,  // For the block that holds `key`.
-    map_reply,  // With the block's file, unless it has been freed.
+    map_query,   // For the block that holds `key`.
+    map_reply,   // With the block's file, unless it has been freed.
+    ring_offer,  // With a wide ring's file. `key` numbers the offer, and the answer repeats it.
+    ring_accepted,
+    ring_declined,
+    ring_withdrawn,
   };
   static constexpr uint32_t dapple = 0x4C504144;
 

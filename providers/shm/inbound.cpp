@@ -344,12 +344,15 @@ inline Inbound::Served Inbound::serve_small_send(const Slot& slot, uint32_t leng
   const Fragment fragment = slot.body.fragment;
   compiler_fence();  // From here on, only the copy is read.
   const bool plain = fragment.op == Op::write || fragment.op == Op::read;
-  if ((!plain && fragment.offset != message_offset_) || plain != (kind == Kind::rdma_fragment) ||
-      !within(fragment.offset, fragment.length, fragment.total) ||
-      !within(fragment.bulk_offset, fragment.length, bulk_size) || fragment.op > Op::compare_swap) {
+  const std::span<std::byte> ring = fragment.in_wide_ring == 0 ? std::span{lane_.bulk, bulk_size}
+                                    : wide_ring_               ? wide_ring_->bytes()
+                                                               : std::span<std::byte>{};
+  if (ring.empty() || (!plain && fragment.offset != message_offset_) ||
+      plain != (kind == Kind::rdma_fragment) || !within(fragment.offset, fragment.length, fragment.total) ||
+      !within(fragment.bulk_offset, fragment.length, ring.size()) || fragment.op > Op::compare_swap) {
     return corrupt("a malformed fragment");
   }
-  std::byte* data = lane_.bulk + fragment.bulk_offset;
+  std::byte* data = ring.data() + fragment.bulk_offset;
   const bool is_send = fragment.op == Op::send || fragment.op == Op::send_invalidate;
   const Served served =
       is_send ? serve_send(fragment, data, solicited) : serve_rdma(fragment, data, solicited);

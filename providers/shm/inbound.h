@@ -8,6 +8,7 @@
 #include "providers/shm/published_keys.h"
 #include "providers/shm/remote_memory.h"
 #include "providers/shm/tickets.h"
+#include "providers/shm/wide_ring.h"
 
 namespace dapple::shm {
 
@@ -25,6 +26,8 @@ class Inbound final : public Half {
   Found poll() noexcept override;
   bool drain() noexcept override;
   using Half::close;
+  // Under the adapter's mutex too. It may be null.
+  void set_wide_ring(std::unique_ptr<WideRing> ring) noexcept { wide_ring_ = std::move(ring); }
 
  private:
   enum class Served { slot, not_yet, failed };
@@ -90,6 +93,7 @@ class Inbound final : public Half {
   Outbound* twin_ = nullptr;  // The link's other half, if it has the same EVD.
   Tickets tickets_;
   Bell bell_;
+  std::unique_ptr<WideRing> wide_ring_;
 
   LinkOwner& owner_;
   Zone& zone_;

@@ -76,6 +76,7 @@ struct AdapterSegment {
 inline constexpr uint32_t slot_count = 128;
 inline constexpr uint32_t descriptor_count = 128;
 inline constexpr uint32_t bulk_size = 256 * 1024;
+inline constexpr uint32_t wide_bulk_size = 2 * 1024 * 1024;  // See wide_ring.h.
 inline constexpr uint32_t small_send_size = 112;
 inline constexpr uint32_t small_write_size = 108;
 
@@ -126,6 +127,7 @@ struct Fragment {
   Op op;
   uint8_t unreachable;  // The initiator's own copy hit a page that cannot be accessed.
   uint8_t in_steps;     // How the initiator has found it best to copy.
+  uint8_t in_wide_ring;
 };
 
 // A send that goes straight to its buffer, or the notice of an RDMA write with immediate data.

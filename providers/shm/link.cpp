@@ -25,7 +25,8 @@ ShmLink::ShmLink(Adapter& adapter, const LinkSpec& spec, std::shared_ptr<Mapping
       out_lane_{segment_->as<ConnectionSegment>(), active ? 0U : 1U},
       in_lane_{segment_->as<ConnectionSegment>(), active ? 1U : 0U},
       inbound_{spec, in_lane_, out_lane_.channel, adapter.keys(), view_, riders_, socket_},
-      outbound_{spec, out_lane_, in_lane_, adapter.keys(), view_, riders_, socket_, adapter.reactor()},
+      outbound_{spec,    out_lane_, in_lane_,          adapter.keys(),      view_,
+                riders_, socket_,   adapter.reactor(), adapter.wide_rings()},
       redial_{adapter.reactor(), [this] {
                 if (!owner_.attempt(step(), [&] { continue_dialling(); })) end(Ending::broken);
               }} {
@@ -165,8 +166,11 @@ void ShmLink::handle(const Received& received) {
   if (phase_ != Phase::connected) return fail(Ending::broken, out_of_turn(step()));
   if (type == Type::doorbell) return answer_doorbell();
   if (type == Type::map_query) return share_block(received.message);
-  if (type != Type::map_reply) return fail(Ending::broken, out_of_turn(step()));
+  if (type == Type::ring_offer || type == Type::ring_withdrawn) return change_wide_ring(received);
+  const bool about_ring = type == Type::ring_accepted || type == Type::ring_declined;
+  if (type != Type::map_reply && !about_ring) return fail(Ending::broken, out_of_turn(step()));
   const std::lock_guard guard{outbound_.source().lock()};
+  if (about_ring) return outbound_.hear_about_wide_ring(received.message);
   outbound_.blocks().add(received.message, received.files[0]);
 }
 
@@ -178,6 +182,19 @@ void ShmLink::answer_doorbell() noexcept {
     const std::lock_guard guard{half->source().lock()};
     half->drain();
   }
+}
+
+// An offer replaces a ring whose withdrawal the socket had no room for.
+void ShmLink::change_wide_ring(const Received& received) noexcept {
+  const bool offered = received.message.type == Type::ring_offer;
+  std::unique_ptr<WideRing> ring =
+      offered ? WideRing::map(received.files[0], adapter_.wide_rings()) : nullptr;
+  const Message answer{.type = ring ? Type::ring_accepted : Type::ring_declined, .key = received.message.key};
+  {
+    const std::lock_guard guard{inbound_.source().lock()};
+    inbound_.set_wide_ring(std::move(ring));
+  }
+  if (offered) send_message(socket_, answer);
 }
 
 void ShmLink::share_block(const Message& query) noexcept {

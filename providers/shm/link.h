@@ -60,6 +60,7 @@ class ShmLink final : public Link, public OwnsItsLines {
   void handle(const Received& received);
   void handle_answer(const Received& received);
   void answer_doorbell() noexcept;
+  void change_wide_ring(const Received& received) noexcept;
   void share_block(const Message& query) noexcept;
   void expose_to(std::shared_ptr<Peer> peer) noexcept;
   [[nodiscard]] const char* step() const noexcept;

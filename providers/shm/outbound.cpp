@@ -5,7 +5,8 @@
 namespace dapple::shm {
 
 Outbound::Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite, PublishedKeys& keys,
-                   const KeyView& own, Riders& riders, const Fd& socket, Reactor& reactor)
+                   const KeyView& own, Riders& riders, const Fd& socket, Reactor& reactor,
+                   uint32_t& wide_rings)
     : Half{static_cast<ShmSource&>(spec.request_source), lane.channel.initiator_bell_flags, Need::nothing},
       ring_{lane, riders, spec.shared != nullptr},
       queue_{spec.requests},
@@ -19,6 +20,7 @@ Outbound::Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite,
       remote_{lane.channel.access, lane.channel.target_bell_flags},
       blocks_{socket},
       bulk_use_{reactor, source().lock(), [this] { give_back_bulk(); }},
+      wide_ring_{reactor, socket, wide_rings},
       resume_{reactor, [this] {
                 const std::lock_guard guard{source().lock()};
                 drain();
@@ -211,10 +213,22 @@ bool Outbound::finish_flight(bool by_target) noexcept {
   return true;
 }
 
+// ---- The bulk ring's memory ----
+
+void Outbound::hear_about_wide_ring(const Message& answer) noexcept {
+  const std::span<std::byte> accepted = wide_ring_.hear(answer);
+  if (accepted.empty()) return;
+  ring_.widen(accepted);
+  trials_ = {};
+}
+
 void Outbound::give_back_bulk() noexcept {
   reap();
   drain();
-  if (running_ && !has_flights()) madvise(ring_.lane().bulk, bulk_size, MADV_REMOVE);
+  if (!running_ || has_flights()) return;
+  madvise(ring_.lane().bulk, bulk_size, MADV_REMOVE);
+  ring_.narrow();
+  wide_ring_.withdraw();
 }
 
 }  // namespace dapple::shm

@@ -16,13 +16,14 @@
 #include "providers/shm/ring_writer.h"
 #include "providers/shm/target_record.h"
 #include "providers/shm/tickets.h"
+#include "providers/shm/wide_ring.h"
 
 namespace dapple::shm {
 
 class Outbound final : public Half {
  public:
   Outbound(const LinkSpec& spec, const Lane& lane, const Lane& opposite, PublishedKeys& keys,
-           const KeyView& own, Riders& riders, const Fd& socket, Reactor& reactor);
+           const KeyView& own, Riders& riders, const Fd& socket, Reactor& reactor, uint32_t& wide_rings);
 
   void open(Peer& peer, const Greeting& greeting) noexcept;
   bool send_at_once(const Segment& data, bool solicited) noexcept;
@@ -37,6 +38,7 @@ class Outbound final : public Half {
   // Reports what the target has finished, and starts nothing more.
   void halt() noexcept;
   PeerBlocks& blocks() noexcept { return blocks_; }
+  void hear_about_wide_ring(const Message& answer) noexcept;
 
  private:
   using Outcome = RemoteMemory::Outcome;
@@ -135,6 +137,10 @@ class Outbound final : public Half {
   bool publish(Kind kind, uint32_t length, bool solicited, bool urgent = true) noexcept;
   bool launch(InFlight flight, bool solicited) noexcept;
 
+  void note_bulk_use(uint32_t length) noexcept {
+    bulk_use_.note_use();
+    wide_ring_.count(length);
+  }
   void use_credit() noexcept {
     if (peer_shares_receives_) return;
     ring_.use_credit();
@@ -211,6 +217,7 @@ class Outbound final : public Half {
   RemoteMemory remote_;
   PeerBlocks blocks_;
   IdleTimer bulk_use_;
+  WideRingOffer wide_ring_;
   Task resume_;
   CopyTrials trials_;
   std::array<InFlight, slot_count> flights_;

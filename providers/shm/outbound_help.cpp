@@ -131,6 +131,7 @@ Outbound::Step Outbound::share(const Work& work, const Granted& remote) noexcept
   if ((work.op == Op::read ? remote_.read(own_half) : remote_.write(own_half)) == Outcome::done)
     work_offset_ = middle;
   copied_in_hold_ += length;
+  note_bulk_use(length);  // Halves may have won only against the usual ring.
   reap();
   take_back_all();
   return route_ == Route::sharing ? Step::blocked : Step::moved;

@@ -300,17 +300,18 @@ Outbound::Step Outbound::stage(const Work& work, Route route) noexcept {
       if (running_) bulk_offset = ring_.reserve_bulk(length);
       if (!bulk_offset) return Step::blocked;
     }
-    if (length != 0) bulk_use_.note_use();
-    data = ring_.lane().bulk + *bulk_offset;
+    if (length != 0) note_bulk_use(length);
+    data = ring_.bulk() + *bulk_offset;
   }
   if (sends_data) buffers.gather(work_offset_, length, data, in_steps);
   if (in_bulk) {
     Fragment fragment = describe_whole(work);
     fragment.offset = work_offset_;
     fragment.length = length;
-    fragment.bulk_offset = static_cast<uint32_t>(data - ring_.lane().bulk);
+    fragment.bulk_offset = static_cast<uint32_t>(data - ring_.bulk());
     fragment.unreachable = route == Route::ring_doomed ? 1 : 0;
     fragment.in_steps = in_steps ? 1 : 0;
+    fragment.in_wide_ring = ring_.is_wide() ? 1 : 0;
     slot.body.fragment = fragment;
   } else if (kind == Kind::small_write) {
     slot.write.address = work.remote_address;

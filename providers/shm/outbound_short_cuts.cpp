@@ -27,8 +27,8 @@ constexpr uint32_t largest_whole = tuning::smallest_fragment + tuning::smallest_
   }
   const std::optional<uint32_t> offset = ring_.reserve_bulk(length);
   if (!offset) return nullptr;
-  bulk_use_.note_use();
-  copy_bulk(ring_.lane().bulk + *offset, at_address(source.address), length, true);
+  note_bulk_use(length);
+  copy_bulk(ring_.bulk() + *offset, at_address(source.address), length, true);
   slot.body.fragment = {.remote_address = target,
                         .value = 0,
                         .compare = 0,
@@ -39,8 +39,9 @@ constexpr uint32_t largest_whole = tuning::smallest_fragment + tuning::smallest_
                         .bulk_offset = *offset,
                         .op = kind == Kind::fragment ? Op::send : Op::write,
                         .unreachable = 0,
-                        .in_steps = 1};
-  return ring_.lane().bulk + *offset;
+                        .in_steps = 1,
+                        .in_wide_ring = static_cast<uint8_t>(ring_.is_wide())};
+  return ring_.bulk() + *offset;
 }
 
 // The general path probes a region that is new.

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "providers/shm/credits.h"
@@ -83,22 +84,31 @@ class RingWriter {
 
   // ---- Bulk ----
 
+  [[nodiscard]] std::byte* bulk() const noexcept { return bulk_; }
+  [[nodiscard]] bool is_wide() const noexcept { return bulk_size_ != bulk_size; }
+  // What is reserved stays where it is, and goes on counting against the room.
+  void widen(std::span<std::byte> ring) noexcept {
+    bulk_ = ring.data();
+    bulk_size_ = static_cast<uint32_t>(ring.size());
+  }
+  // Nothing may be reserved.
+  void narrow() noexcept {
+    bulk_ = lane_.bulk;
+    bulk_size_ = bulk_size;
+  }
+
   // Returns the offset of `length` contiguous bytes, which stay reserved until `release_bulk(bulk_end())`.
   std::optional<uint32_t> reserve_bulk(uint32_t length) noexcept {
     const auto size = static_cast<uint32_t>((length + line_pair - 1) / line_pair * line_pair);
-    const uint32_t to_wrap = bulk_size - bulk_end_ % bulk_size;
-    const uint32_t start = bulk_end_ + (size > to_wrap ? to_wrap : 0);
-    if (start + size - bulk_released_ > bulk_size) return std::nullopt;
+    const uint32_t start = next_start(size);
+    if (start + size - bulk_released_ > bulk_size_) return std::nullopt;
     bulk_end_ = start + size;
-    return start % bulk_size;
+    return offset_of(start);
   }
   // Takes back the lines that another `length` bytes would use, while this side has nothing else to do.
   void prepare_bulk(uint32_t length) const noexcept {
-    const uint32_t to_wrap = bulk_size - bulk_end_ % bulk_size;
-    const uint32_t start = bulk_end_ + (length > to_wrap ? to_wrap : 0);
-    for (uint32_t offset = 0; offset < length; offset += cache_line) {
-      prefetch_for_write(lane_.bulk + start % bulk_size + offset);
-    }
+    const std::byte* start = bulk_ + offset_of(next_start(length));
+    for (uint32_t offset = 0; offset < length; offset += cache_line) prefetch_for_write(start + offset);
   }
   [[nodiscard]] uint32_t bulk_end() const noexcept { return bulk_end_; }
   void release_bulk(uint32_t end) noexcept { bulk_released_ = end; }
@@ -115,6 +125,14 @@ class RingWriter {
   void use_credit() noexcept { ++receives_used_; }
 
  private:
+  static_assert(std::has_single_bit(bulk_size) && std::has_single_bit(wide_bulk_size));
+
+  [[nodiscard]] uint32_t offset_of(uint32_t position) const noexcept { return position & (bulk_size_ - 1); }
+  [[nodiscard]] uint32_t next_start(uint32_t size) const noexcept {
+    const uint32_t to_wrap = bulk_size_ - offset_of(bulk_end_);
+    return bulk_end_ + (size > to_wrap ? to_wrap : 0);
+  }
+
   bool adopt_consumed(uint32_t consumed) noexcept {
     if (consumed - consumed_ > sent_ - consumed_) return false;
     consumed_ = consumed;
@@ -147,6 +165,8 @@ class RingWriter {
   uint32_t receives_used_ = 0;
   uint32_t bulk_end_ = 0;
   uint32_t bulk_released_ = 0;
+  uint32_t bulk_size_ = bulk_size;
+  std::byte* bulk_ = lane_.bulk;
 };
 
 }  // namespace dapple::shm

@@ -21,6 +21,11 @@ inline constexpr uint32_t largest_unprobed = 64 * 1024;
 // About how many bytes are copied before other threads get the lock.
 inline constexpr uint32_t longest_hold = 2 * 1024 * 1024;
 
+// A wide ring costs about a millisecond to set up, so a link first carries this much without a pause.
+inline constexpr uint32_t bytes_before_widening = 16 * 1024 * 1024;
+// For one adapter, as initiator and as target together.
+inline constexpr uint32_t most_wide_rings = 4;
+
 // A bulk ring that has not been used for this long gives its pages back.
 inline constexpr std::chrono::seconds idle_period{1};
 

@@ -17,7 +17,7 @@ using shm::tuning::longest_hold;
 using shm::tuning::smallest_direct_send;
 using shm::tuning::smallest_long_transfer;
 
-constexpr int method_count = 3;
+constexpr int trial_count = shm::CopyContest::trials;
 constexpr std::array long_ops{Op::send, Op::write, Op::read};
 
 // One transfer at a time, between odd addresses.
@@ -83,7 +83,7 @@ std::set<CopyMethod> ring_methods_served(Op op, size_t length) {
   const Wiretap wire;
   const LongTransfer transfer{op, length, side, side};
   std::set<CopyMethod> served;
-  for (int trial = 0; trial < method_count; ++trial) {
+  for (int trial = 0; trial < trial_count && served.size() != 2; ++trial) {
     poll_without_taking(evd);
     const uint32_t first = wire.consumed();
     const CopyWatch copies;
@@ -124,7 +124,8 @@ class DirectHalves : public DirectTest {
   static bool post_until_shared(
       PolledPair& pair, const LongTransfer& transfer, const std::function<void(const shm::Share&)>& at_offer,
       const std::function<void()>& before_each_copy = [] {}) {
-    for (int trial = 0; trial < method_count; ++trial) {
+    // The trials start again if the ring is widened.
+    for (int trial = 0; trial < 2 * trial_count; ++trial) {
       // The other methods are taken back, and the target has to make up for that.
       serve_writes(pair.client, pair.server, writes_for_trust);
       pair.poll_both();
@@ -223,7 +224,7 @@ TEST(LongTransfers, AreWholeWhileTheTargetPollsAndPauses) {
                                 std::max(shm::bulk_size, longest_hold) + smallest_direct_send + 5}) {
       SCOPED_TRACE(name_of(op, length));
       const LongTransfer transfer{op, length, pair.client_side, pair.server_side};
-      for (int round = 0; round < (length > longest_hold ? method_count : rounds(16, 2000)); ++round) {
+      for (int round = 0; round < (length > longest_hold ? trial_count : rounds(16, 2000)); ++round) {
         transfer.post(pair.client, pair.server);
         ASSERT_EQ(status_of(poll_event(pair.client.requests)), DAT_DTO_SUCCESS);
         if (op == Op::send) poller.expect_receives(1);

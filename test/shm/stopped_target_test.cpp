@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "providers/shm/tuning.h"
+#include "providers/shm/copy_trials.h"
 #include "test/shm/copy_watch.h"
 #include "test/shm/polled_pair.h"
 #include "test/support/peer.h"
@@ -58,7 +58,7 @@ struct SteppedTarget {
 
   // Returns whether the target has stopped at the start of its half of a transfer.
   bool stop_in_its_half(const std::function<DAT_RETURN()>& post) const {
-    for (int trial = 0; trial < 3; ++trial) {
+    for (uint32_t trial = 0; trial < shm::CopyContest::trials; ++trial) {
       serve_writes(
           endpoint, word, [&] { step(); }, 1);
       bool offered = false;
