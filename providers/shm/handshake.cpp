@@ -86,11 +86,13 @@ Reading receive_message(const Fd& socket, Received& received) noexcept {
       received.files[index].reset(file);
     }
   }
-  if ((header.msg_flags & MSG_CTRUNC) != 0) {
-    log(Level::error, "a peer's shared memory could not be received; raise the open-file limit (ulimit -n)");
-  }
   if (size == 0) return Reading::ended;
-  return parse_message({bytes.data(), static_cast<size_t>(size)}, received.message);
+  const Reading reading = parse_message({bytes.data(), static_cast<size_t>(size)}, received.message);
+  if ((header.msg_flags & MSG_CTRUNC) != 0) {
+    log(received.message.type == Message::Type::ring_offer ? Level::info : Level::error,
+        "a peer's shared memory could not be received; raise the open-file limit (ulimit -n)");
+  }
+  return reading;
 }
 
 int send_message(const Fd& socket, const Message& message, std::initializer_list<int> files) noexcept {

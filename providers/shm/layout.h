@@ -18,7 +18,7 @@
 namespace dapple::shm {
 
 // Covers this file and handshake.h.
-inline constexpr uint16_t protocol_version = 2;
+inline constexpr uint16_t protocol_version = 3;
 
 // Processors fetch lines in pairs, so words with different writers are kept two lines apart.
 inline constexpr size_t line_pair = 2 * cache_line;

@@ -186,15 +186,16 @@ void ShmLink::answer_doorbell() noexcept {
 
 // An offer replaces a ring whose withdrawal the socket had no room for.
 void ShmLink::change_wide_ring(const Received& received) noexcept {
-  const bool offered = received.message.type == Type::ring_offer;
-  std::unique_ptr<WideRing> ring =
-      offered ? WideRing::map(received.files[0], adapter_.wide_rings()) : nullptr;
-  const Message answer{.type = ring ? Type::ring_accepted : Type::ring_declined, .key = received.message.key};
-  {
+  const auto use = [&](std::unique_ptr<WideRing> ring) {
     const std::lock_guard guard{inbound_.source().lock()};
     inbound_.set_wide_ring(std::move(ring));
-  }
-  if (offered) send_message(socket_, answer);
+  };
+  use(nullptr);
+  if (received.message.type != Type::ring_offer) return;
+  std::unique_ptr<WideRing> ring = WideRing::map(received.files[0], adapter_.wide_rings());
+  const Message answer{.type = ring ? Type::ring_accepted : Type::ring_declined, .key = received.message.key};
+  use(std::move(ring));
+  send_message(socket_, answer);
 }
 
 void ShmLink::share_block(const Message& query) noexcept {

@@ -225,7 +225,8 @@ void Outbound::hear_about_wide_ring(const Message& answer) noexcept {
 void Outbound::give_back_bulk() noexcept {
   reap();
   drain();
-  if (!running_ || has_flights()) return;
+  if (!running_) return;
+  if (has_flights()) return bulk_use_.note_use();  // To be called again.
   madvise(ring_.lane().bulk, bulk_size, MADV_REMOVE);
   ring_.narrow();
   wide_ring_.withdraw();

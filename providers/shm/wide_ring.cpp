@@ -1,5 +1,6 @@
 #include "providers/shm/wide_ring.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "base/log.h"
@@ -15,6 +16,14 @@ void if_possible(Body body) noexcept {
   } catch (const std::exception& failure) {
     log(Level::info, "a busy connection does without a wide ring: %s", failure.what());
   }
+}
+
+// Its pages are reserved, since touching one that /dev/shm has no room for would raise SIGBUS.
+Fd create_ring_file() {
+  Fd file = create_memory_file("dapple-wide-ring", wide_bulk_size);
+  if (const int cause = posix_fallocate(file.get(), 0, wide_bulk_size))
+    throw_exhausted("posix_fallocate", cause);
+  return file;
 }
 
 }  // namespace
@@ -36,7 +45,7 @@ std::unique_ptr<WideRing> WideRing::map(const Fd& file, uint32_t& mapped) noexce
 void WideRingOffer::make() noexcept {
   if (mapped_ >= tuning::most_wide_rings) return;
   Fd file;
-  if_possible([&] { file = create_memory_file("dapple-wide-ring", wide_bulk_size); });
+  if_possible([&] { file = create_ring_file(); });
   ring_ = WideRing::map(file, mapped_);
   const Message offer{.type = Message::Type::ring_offer, .key = ++serial_};
   if (ring_ && send_message(socket_, offer, {file.get()}) != 0) ring_.reset();

@@ -63,13 +63,22 @@ TEST_F(WideRings, CarryABusyLinksDataAndGoWhenItIsIdle) {
   eventually([] { return wide_rings_mapped() == 0; });
 }
 
+class LowFileSizeLimit {
+ public:
+  LowFileSizeLimit() {
+    require(getrlimit(RLIMIT_FSIZE, &usual_) == 0, "the limit can be read");
+    const rlimit low{shm::wide_bulk_size - 1, usual_.rlim_max};
+    require(setrlimit(RLIMIT_FSIZE, &low) == 0, "it can be lowered");
+  }
+  ~LowFileSizeLimit() { setrlimit(RLIMIT_FSIZE, &usual_); }
+
+ private:
+  rlimit usual_{};
+};
+
 TEST_F(WideRings, AreDoneWithoutIfTheyCannotBeMade) {
-  rlimit usual{};
-  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
-  const rlimit low{shm::wide_bulk_size - 1, usual.rlim_max};
-  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &low), 0);
+  const LowFileSizeLimit limit;
   carry_until([&] { return log.contains("does without a wide ring"); });
-  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &usual), 0);
   EXPECT_EQ(wide_rings_mapped(), 0U);
   carry_a_round(pair.client, pair.server);
 }
@@ -110,7 +119,7 @@ class WideRingOffers : public testing::Test {
   Side side;
   const Listener listener = side.listen();
   const Endpoint target = side.endpoint();
-  const Buffer sink = side.buffer(1000);
+  const Buffer sink = side.buffer(4096);
   const Fd file = shm::create_memory_file("scripted-ring", shm::wide_bulk_size);
   ScriptedPeer initiator;
 };
@@ -149,10 +158,71 @@ TEST_F(WideRingOffers, AreDeclinedWhileTheAdapterHasEnough) {
   eventually([&] { return answer_to_offer(initiator, {file.get()}) == Type::ring_accepted; });
 }
 
-TEST_F(WideRingOffers, ThatWereNeverMadeCannotBeAccepted) {
-  for (const uint32_t serial : {0U, 1U})
-    ASSERT_EQ(shm::send_message(initiator.socket(), {.type = Type::ring_accepted, .key = serial}), 0);
-  EXPECT_EQ(answer_to_offer(initiator, {file.get()}), Type::ring_accepted);
+// The roles are swapped: the scripted peer is the target, and consumes writes without looking at them.
+class WideRingAnswers : public WideRingOffers {
+ protected:
+  // Returns whether it went through a wide ring.
+  bool post_a_write() {
+    ok(target.write(sink, {.virtual_address = 4096, .segment_length = 4096, .rmr_context = 1}, 1));
+    return lane().slot(lane().channel.consumed).body.fragment.in_wide_ring != 0;
+  }
+  void consume() {
+    ++lane().channel.consumed;
+    initiator.ring();
+    require(status_of(poll_event(target.requests)) == DAT_DTO_SUCCESS, "the write completes");
+  }
+  bool write() {
+    const bool wide = post_a_write();
+    consume();
+    return wide;
+  }
+  uint32_t write_until_offered() {
+    for (size_t carried = 0; carried <= shm::tuning::bytes_before_widening; carried += sink.size) write();
+    return await(Type::ring_offer).key;
+  }
+
+  shm::Message await(Type type) {
+    shm::Received received;
+    while (received.message.type != type)
+      require(hear(initiator.socket(), received) == shm::Reading::message, "the connection lasts");
+    return received.message;
+  }
+  // It returns once the answer has been read, since a query behind it has been too.
+  void answer(Type type, uint32_t serial) {
+    require(shm::send_message(initiator.socket(), {.type = type, .key = serial}) == 0 &&
+                shm::send_message(initiator.socket(), {.type = Type::map_query}) == 0,
+            "they are sent");
+    await(Type::map_reply);
+  }
+
+ private:
+  [[nodiscard]] shm::Lane lane() const { return initiator.from_victim(); }
+};
+
+TEST_F(WideRingAnswers, CountOnlyOnceAndForTheOfferThatStands) {
+  answer(Type::ring_accepted, 0);
+  const uint32_t serial = write_until_offered();
+  answer(Type::ring_accepted, serial - 1);
+  EXPECT_FALSE(write());
+  answer(Type::ring_declined, serial);
+  EXPECT_EQ(wide_rings_mapped(), 0U);
+  answer(Type::ring_accepted, serial);
+  EXPECT_FALSE(write());
+}
+
+TEST_F(WideRingAnswers, RingStaysWhileWorkIsInItAndGoesAfterwards) {
+  const uint32_t serial = write_until_offered();
+  answer(Type::ring_accepted, serial);
+  EXPECT_TRUE(post_a_write());
+  // Long enough for the link to be found idle.
+  const auto end = std::chrono::steady_clock::now() + 2.5 * shm::tuning::idle_period;
+  eventually([&] { return wide_rings_mapped() != 1 || std::chrono::steady_clock::now() > end; });
+  EXPECT_EQ(wide_rings_mapped(), 1U);
+  consume();
+  await(Type::ring_withdrawn);
+  EXPECT_EQ(wide_rings_mapped(), 0U);
+  answer(Type::ring_accepted, serial);
+  EXPECT_FALSE(write());
 }
 
 }  // namespace
