@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <memory>
 #include <new>
@@ -9,18 +10,24 @@
 
 namespace dapple {
 
-// Uninitialised memory that shares no cache line with anything else. It comes from posix_memalign: MVAPICH2
-// replaces that and free, but not the aligned_alloc behind the standard over-aligned new.
+// Uninitialised memory that shares no cache line with anything else. It is cut from a larger block, whose
+// address lies just before it. glibc's posix_memalign would leave holes that it cannot use again, and
+// MVAPICH2 replaces malloc and free but not the aligned_alloc behind the standard over-aligned new.
 inline void* allocate_lines(size_t size) {
-  void* memory = nullptr;
-  if (posix_memalign(&memory, cache_line, (size + cache_line - 1) / cache_line * cache_line) != 0) {
-    throw std::bad_alloc{};
-  }
-  return memory;
+  auto* block =
+      static_cast<std::byte*>(std::malloc((size + cache_line - 1) / cache_line * cache_line + cache_line));
+  if (block == nullptr) throw std::bad_alloc{};
+  std::byte* lines = block + cache_line - reinterpret_cast<uintptr_t>(block) % cache_line;
+  reinterpret_cast<void**>(lines)[-1] = block;
+  return lines;
+}
+
+inline void free_lines(void* lines) noexcept {
+  if (lines != nullptr) std::free(static_cast<void**>(lines)[-1]);
 }
 
 struct FreeLines {
-  void operator()(void* memory) const noexcept { std::free(memory); }
+  void operator()(void* memory) const noexcept { free_lines(memory); }
 };
 
 template <class T>
@@ -35,8 +42,8 @@ Lines<T> make_lines(size_t count) {
 struct OwnsItsLines {
   static void* operator new(size_t size) { return allocate_lines(size); }
   static void* operator new(size_t size, std::align_val_t /*alignment*/) { return allocate_lines(size); }
-  static void operator delete(void* memory) noexcept { std::free(memory); }
-  static void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+  static void operator delete(void* memory) noexcept { free_lines(memory); }
+  static void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { free_lines(memory); }
 };
 
 }  // namespace dapple

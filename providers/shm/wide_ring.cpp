@@ -38,7 +38,8 @@ WideRing::WideRing(const Fd& file, uint32_t& mapped) : mapping_{file, wide_bulk_
 
 std::unique_ptr<WideRing> WideRing::map(const Fd& file, uint32_t& mapped) noexcept {
   std::unique_ptr<WideRing> ring;
-  if (file && mapped < tuning::most_wide_rings) if_possible([&] { ring.reset(new WideRing{file, mapped}); });
+  if (file && mapped < tuning::most_wide_rings)
+    if_possible([&] { ring = std::make_unique<WideRing>(file, mapped); });
   return ring;
 }
 

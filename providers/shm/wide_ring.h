@@ -21,6 +21,7 @@ class WideRing {
   // `mapped` counts the adapter's. Null if it has enough, or the file cannot be mapped.
   static std::unique_ptr<WideRing> map(const Fd& file, uint32_t& mapped) noexcept;
 
+  WideRing(const Fd& file, uint32_t& mapped);
   WideRing(const WideRing&) = delete;
   WideRing& operator=(const WideRing&) = delete;
   ~WideRing() { --mapped_; }
@@ -28,8 +29,6 @@ class WideRing {
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return {mapping_.start(), wide_bulk_size}; }
 
  private:
-  WideRing(const Fd& file, uint32_t& mapped);
-
   Mapping mapping_;
   uint32_t& mapped_;
 };

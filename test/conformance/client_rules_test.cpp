@@ -429,6 +429,7 @@ DAPPLE_ROLE(exits_with_everything_open) {
   const Endpoint endpoint = connect_to(parent, side);
   ok(endpoint.receive(side.buffer(100), 1));
   waiter.wait_until_asleep();
+  parent.await();
   ok(endpoint.send(side.filled(mpi_largest, 1), 1));
   ok(endpoint.send(side.filled(8, 2), 2));
   endpoint.expect_request(1);
@@ -441,6 +442,7 @@ TEST(ClientRule11, ExitWithEverythingOpenIsCleanAndLosesNoCompletedSend) {
   const Buffer sinks = side.buffer(2 * mpi_largest);
   const Endpoint endpoint = accept_from(peer, side);
   for (uint64_t id = 0; id < 3; ++id) ok(endpoint.receive(sinks.slot(id % 2, mpi_largest), id));
+  peer.notify();
   peer.expect_success();
   endpoint.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
   endpoint.expect_receive(0, mpi_largest);

@@ -51,6 +51,7 @@ DAPPLE_ROLE(confined) {
   if (confinement == Confinement::locked_after) munlockall();
   Side side;
   const Endpoint endpoint = connect_to(parent, side);
+  parent.await();
   ok(endpoint.send(side.filled(100, 1), 1));
   endpoint.expect_request(1);
   if (confinement == Confinement::locked_after) require(lock_all(), "memory can be locked");
@@ -65,6 +66,7 @@ void expect_cost_within(size_t mebibytes, Confinement confinement) {
   Side side;
   const Endpoint endpoint = accept_from(peer, side);
   ok(endpoint.receive(side.buffer(100), 1));
+  peer.notify();
   endpoint.expect_receive(1, 100);
   const auto cost = peer.get<size_t>();
   testing::Test::RecordProperty("KiB", static_cast<int>(cost / 1024));

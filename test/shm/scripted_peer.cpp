@@ -70,9 +70,9 @@ void ScriptedPeer::publish(shm::Kind kind, uint8_t length) {
   ring();
 }
 
-void ScriptedPeer::ring() const {
-  const shm::BellAddress bell = victims_greeting_.inbound;
-  shm::Board& board = victims_board(true);
+void ScriptedPeer::ring(bool inbound) const {
+  const shm::BellAddress bell = inbound ? victims_greeting_.inbound : victims_greeting_.outbound;
+  shm::Board& board = victims_board(inbound);
   board.marks[bell.mark / 64] |= uint64_t{1} << bell.mark % 64;
   board.marked_words |= uint64_t{1} << bell.mark / 64;
   if (rings_doorbell) shm::send_message(socket_, {.type = Type::doorbell});

@@ -26,7 +26,7 @@ class ScriptedPeer {
   shm::KeyEntry& copy_key(uint32_t key);
   // Fills in the next slot's header, and rings the doorbell. `length` is of a payload in the slot.
   void publish(shm::Kind kind, uint8_t length = 0);
-  void ring() const;
+  void ring(bool inbound = true) const;
 
   [[nodiscard]] const Fd& socket() const { return socket_; }
   [[nodiscard]] shm::AdapterSegment& adapter() const { return adapter_.as<shm::AdapterSegment>(); }

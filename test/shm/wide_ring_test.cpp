@@ -168,7 +168,9 @@ class WideRingAnswers : public WideRingOffers {
   }
   void consume() {
     ++lane().channel.consumed;
-    initiator.ring();
+    // One doorbell at a time, or they could fill the socket.
+    initiator.rings_doorbell = initiator.to_victim().channel.target_rung.exchange(1) == 0;
+    initiator.ring(false);
     require(status_of(poll_event(target.requests)) == DAT_DTO_SUCCESS, "the write completes");
   }
   bool write() {
