@@ -164,14 +164,22 @@ void ShmLink::handle(const Received& received) {
     return owner_.established({});
   }
   if (phase_ != Phase::connected) return fail(Ending::broken, out_of_turn(step()));
-  if (type == Type::doorbell) return answer_doorbell();
-  if (type == Type::map_query) return share_block(received.message);
-  if (type == Type::ring_offer || type == Type::ring_withdrawn) return change_wide_ring(received);
-  const bool about_ring = type == Type::ring_accepted || type == Type::ring_declined;
-  if (type != Type::map_reply && !about_ring) return fail(Ending::broken, out_of_turn(step()));
-  const std::lock_guard guard{outbound_.source().lock()};
-  if (about_ring) return outbound_.hear_about_wide_ring(received.message);
-  outbound_.blocks().add(received.message, received.files[0]);
+  switch (type) {
+    case Type::doorbell: return answer_doorbell();
+    case Type::map_query: return share_block(received.message);
+    case Type::map_reply: {
+      const std::lock_guard guard{outbound_.source().lock()};
+      return outbound_.blocks().add(received.message, received.files[0]);
+    }
+    case Type::ring_offer:
+    case Type::ring_withdrawn: return change_wide_ring(received);
+    case Type::ring_accepted:
+    case Type::ring_declined: {
+      const std::lock_guard guard{outbound_.source().lock()};
+      return outbound_.hear_about_wide_ring(received.message);
+    }
+    default: return fail(Ending::broken, out_of_turn(step()));
+  }
 }
 
 // The bell does not say which half it is for. A half whose consumer is polling is left to that consumer.

@@ -282,7 +282,7 @@ class Play {
     fragment.op = Op{static_cast<uint8_t>(choice % 16)};
     fragment.in_steps = choice & 16U;
     fragment.unreachable = choice & 32U;
-    fragment.in_wide_ring = (choice & 112U) == 112U ? 1 : 0;
+    fragment.in_wide_ring = fragment.in_steps != 0 ? choice & 64U : 0;
     const bool plain = fragment.op == Op::write || fragment.op == Op::read;
     const bool wrong_kind = choice >= 128;
     fragment.total = script_.number();

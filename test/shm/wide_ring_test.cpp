@@ -16,7 +16,9 @@ size_t wide_rings_mapped() { return mappings_with("dapple-wide-ring").size(); }
 class WideRings : public testing::Test {
  protected:
   // A send, a write and a read are under way together, and together overflow the usual ring.
-  void carry_a_round(const Endpoint& client, const Endpoint& server) {
+  void carry_a_round() {
+    const Endpoint& client = pair.client;
+    const Endpoint& server = pair.server;
     ours.first(2 * length).fill(++round_);
     theirs.from(2 * length).fill(round_);
     ok(server.receive(theirs.first(length), 1));
@@ -30,7 +32,7 @@ class WideRings : public testing::Test {
   }
 
   void carry_until(const std::function<bool()>& done, Where where = {}) {
-    eventually([&] { return carry_a_round(pair.client, pair.server), done(); }, where);
+    eventually([&] { return carry_a_round(), done(); }, where);
   }
 
   static constexpr uint32_t length = 300'007;
@@ -50,12 +52,11 @@ TEST_F(WideRings, CarryABusyLinksDataAndGoWhenItIsIdle) {
     return wire.since(wire.consumed() - 1).front().slot->body.fragment.in_wide_ring != 0;
   };
   for (int spell = 0; spell < 2; ++spell) {
-    carry_a_round(pair.client, pair.server);
+    carry_a_round();
     EXPECT_FALSE(was_wide());
     carry_until(was_wide);
     EXPECT_EQ(wide_rings_mapped(), 2U);
-    for (size_t carried = 0; carried < size_t{2} * shm::wide_bulk_size; carried += ours.size)
-      carry_a_round(pair.client, pair.server);
+    for (size_t carried = 0; carried < size_t{2} * shm::wide_bulk_size; carried += ours.size) carry_a_round();
     if (spell == 0) eventually([] { return wide_rings_mapped() == 0; });
   }
   ok(dat_ep_free(pair.client.handle));
@@ -80,7 +81,7 @@ TEST_F(WideRings, AreDoneWithoutIfTheyCannotBeMade) {
   const LowFileSizeLimit limit;
   carry_until([&] { return log.contains("does without a wide ring"); });
   EXPECT_EQ(wide_rings_mapped(), 0U);
-  carry_a_round(pair.client, pair.server);
+  carry_a_round();
 }
 
 class WideRingOffers : public testing::Test {
