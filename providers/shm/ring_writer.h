@@ -28,9 +28,10 @@ class RingWriter {
   // Whether the slots before `end` have gone. Counters wrap, and `end` may be far behind.
   [[nodiscard]] bool has_consumed(uint32_t end) const noexcept { return sent_ - end >= sent_ - consumed_; }
 
-  // False if the target's count makes no sense.
+  // False if the target counts slots that were never sent. It may be behind a count that has ridden in.
   [[nodiscard]] bool refresh_consumed() noexcept {
-    return adopt_consumed(lane_.channel.consumed.load(std::memory_order_acquire));
+    const uint32_t consumed = lane_.channel.consumed.load(std::memory_order_acquire);
+    return adopt_consumed(consumed) || static_cast<int32_t>(consumed_ - consumed) > 0;
   }
   // Whether a count has ridden in since the last call. It may be an old one.
   bool hear_consumed() noexcept {

@@ -51,5 +51,16 @@ TEST_F(Wrapping, CountThatRodeOnAnOldMessageIsIgnored) {
   }
 }
 
+TEST_F(Wrapping, OnlyACountOfSlotsThatWereNeverSentIsAFault) {
+  for (int slot = 0; slot < 3; ++slot) ring.publish(Kind::small_write);
+  riders.their_consumed = 2;
+  ring.hear_consumed();
+  for (const auto& [stored, sound] : {std::pair{UINT32_MAX, true}, {1U, true}, {2U, true}, {4U, false}}) {
+    channel.consumed = stored;
+    EXPECT_EQ(ring.refresh_consumed(), sound) << stored;
+    EXPECT_EQ(ring.consumed(), 2U) << stored;
+  }
+}
+
 }  // namespace
 }  // namespace dapple::shm

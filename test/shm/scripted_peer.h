@@ -38,6 +38,7 @@ class ScriptedPeer {
 
   shm::Greeting greeting{};
   uint32_t turn = 0;           // Of the next slot that takes one.
+  uint32_t riding_count = 0;   // Of consumed slots, for the slots that take none.
   bool rings_doorbell = true;  // Otherwise it only marks itself for the victim's next poll.
 
  private:

@@ -194,6 +194,22 @@ TEST_F(Slots, ShareIsCopiedOnlyWithinTheGrantsOfBothSides) {
   EXPECT_EQ(channel().share_access.holder, 0U);
 }
 
+// One of a peer's threads may send its count of consumed slots while another is still about to store it.
+TEST_F(Slots, CountThatRidesAheadOfTheStoredOneBreaksNothing) {
+  const DAT_RMR_TRIPLET remote{.virtual_address = 4096, .segment_length = 8, .rmr_context = 1};
+  ok(target.write(sink.first(8), remote, 1));
+  initiator.riding_count = 1;
+  initiator.publish(Kind::ping);
+  expect_consumed(1);
+  ok(target.write(sink.first(8), remote, 2));
+  target.expect_request(1);
+  expect_quiet(target.requests);
+
+  initiator.from_victim().channel.consumed = 2;
+  initiator.ring(false);
+  target.expect_request(2);
+}
+
 // A thread that waits for a page in the middle of its copy is asleep, and goes on copying when it wakes.
 TEST(Revocation, WaitsForAWriterThatIsAsleep) {
   Side side;
