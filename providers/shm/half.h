@@ -37,8 +37,6 @@ class Half : public Interface {
   [[nodiscard]] bool is_polled() const noexcept {
     return hot_ && source_.attendance() == Attendance::polling;
   }
-  // Whether the poll before this one found something here too.
-  [[nodiscard]] bool is_in_a_run() const noexcept { return source_.passes() - last_active_ == 1; }
 
   // For an outbound half. After raising it, look once more: the peer may just have missed the change. That is
   // needless if `may_go_untold`.

@@ -85,9 +85,9 @@ inline void Inbound::announce_credit() noexcept {
   bell_.ring();
 }
 
-// Receives beyond the window are published as earlier ones are used.
+// Receives beyond the window are published as earlier ones are used, with the next acknowledgement.
 void Inbound::publish_newest(const Work& work) noexcept {
-  if (published() != descriptor_count) publish_within_window(work);
+  if (published() != descriptor_count && told_ == consumed_) publish_within_window(work);
 }
 
 [[gnu::flatten, gnu::noinline]] void Inbound::publish_within_window(const Work& work) noexcept {
@@ -106,9 +106,10 @@ void Inbound::publish_newest(const Work& work) noexcept {
 
 // ---- The ring ----
 
-inline bool Inbound::has_slot(Header& header) const noexcept {
-  header = std::bit_cast<Header>(lane_.slot(consumed_).header.load(std::memory_order_acquire));
-  return header.serial == static_cast<uint8_t>(consumed_ + 1) && serving_;
+inline bool Inbound::has_slot(Header& header, uint32_t ahead) const noexcept {
+  const uint32_t number = consumed_ + ahead;
+  header = std::bit_cast<Header>(lane_.slot(number).header.load(std::memory_order_acquire));
+  return header.serial == static_cast<uint8_t>(number + 1) && serving_;
 }
 
 // A lone send goes to the consumer at once. In a run, the sender is told of a whole batch together, as it may
@@ -117,7 +118,7 @@ inline bool Inbound::has_slot(Header& header) const noexcept {
   Header header{};
   if (!has_slot(header)) [[unlikely]]
     return Found::nothing;
-  const uint32_t most_receives = is_in_a_run() ? tuning::poll_batch : 1;
+  const uint32_t most_receives = source().is_in_a_run() ? tuning::poll_batch : 1;
   if (is_ready(Kind::small_send, header))
     return serve_run<Kind::small_send>(header, most_receives) ? Found::receive : Found::nothing;
   if (!is_ready(Kind::small_write, header)) return serve(true, most_receives);
@@ -230,11 +231,23 @@ inline bool Inbound::carry_out(Kind kind, Header header) noexcept {
 }
 
 inline void Inbound::tell_consumed() noexcept {
-  const uint32_t consumed = consumed_;
+  const uint32_t consumed = told_ = consumed_;
   // First, so that RingWriter::overhear_consumed can tell that the peer has not reused a slot.
   riders_.own_consumed.store(consumed, std::memory_order_release);
   lane_.channel.consumed.store(consumed, std::memory_order_release);
   bell_.ring();
+}
+
+// After a small send. A sender that is far ahead keeps reading the count and the credit, so each store to
+// them waits for its line. If it goes from link to link, no batch forms on any, so the telling is put off.
+// It is sure to come with a later slot: the initiator cannot take the next one back, or place data for it,
+// before it has been told, and without a shared queue nothing else holds a slot up.
+inline bool Inbound::may_tell_later() const noexcept {
+  if (!source().is_in_a_run() || consumed_ - told_ >= tuning::poll_batch) return false;
+  if (!is_polled() || shared_ != nullptr) return false;
+  __builtin_prefetch(&lane_.slot(consumed_ + tuning::slots_prefetched + 2));
+  Header header{};
+  return has_slot(header, tuning::slots_prefetched);
 }
 
 // The next message is likely to go on where the last one did.
@@ -242,8 +255,9 @@ inline void Inbound::acknowledge(Kind last_kind, uint32_t last_length) noexcept 
   const Slot& next = lane_.slot(consumed_);
   look_out_for(next.header, static_cast<uint8_t>(consumed_ + 1),
                spills(last_kind, last_length) ? static_cast<const void*>(second_line(next)) : &next);
-  tell_consumed();
   count_exchange();
+  if (last_kind == Kind::small_send && may_tell_later()) return;
+  tell_consumed();
   if (queue_.outstanding() != published() && shared_ == nullptr && serving_) publish_waiting();
 }
 

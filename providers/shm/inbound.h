@@ -32,7 +32,7 @@ class Inbound final : public Half {
  private:
   enum class Served { slot, not_yet, failed };
 
-  [[nodiscard]] bool has_slot(Header& header) const noexcept;
+  [[nodiscard]] bool has_slot(Header& header, uint32_t ahead = 0) const noexcept;
   Found serve(bool polling, uint32_t most_receives) noexcept;
   [[nodiscard]] bool is_ready(Kind kind, Header header) const noexcept;
   template <Kind kind>
@@ -42,6 +42,7 @@ class Inbound final : public Half {
   bool carry_out(Kind kind, Header header) noexcept;
   void serve_earlier_turns(uint32_t turn) noexcept;
   void tell_consumed() noexcept;
+  [[nodiscard]] bool may_tell_later() const noexcept;
   void acknowledge(Kind last_kind, uint32_t last_length) noexcept;
 
   Served serve_small_send(const Slot& slot, uint32_t length, bool solicited) noexcept;
@@ -83,6 +84,7 @@ class Inbound final : public Half {
   KeyView receive_view_;  // A shared queue's buffers may belong to another zone.
   SharedReceives* shared_;
   uint32_t consumed_ = 0;
+  uint32_t told_ = 0;  // The count that the initiator has been given.
   Credit credit_{};
   ShortestReceive shortest_;
   uint32_t receives_used_ = 0;

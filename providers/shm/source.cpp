@@ -69,7 +69,9 @@ void ShmSource::poll() noexcept {
     Half& half = *lookout.half;
     const Half::Found found = half.poll();
     if (found != Half::Found::nothing) half.last_active_ = passes_;
-    if (found == Half::Found::receive) break;
+    if (found != Half::Found::receive) continue;
+    run_goes_on_at_ = passes_ + 1;
+    break;
   }
   first_to_poll_ = static_cast<uint32_t>(next);
   end_pass();
@@ -121,7 +123,7 @@ std::span<const Lookout> ShmSource::busy_halves() noexcept {
 
 void ShmSource::warm(Half& half) noexcept {
   half.hot_ = true;
-  half.last_active_ = passes_ - 2;  // Recently, but not in a run.
+  half.last_active_ = passes_;
   if (!half.is_listed()) [[unlikely]]
     half.lookout_ = &lookouts_.emplace_back(half.cold_lookout_);
 }

@@ -51,7 +51,8 @@ class ShmSource final : public Source, public OwnsItsLines {
 
   [[nodiscard]] uint32_t board_index() const noexcept { return board_index_; }
   [[nodiscard]] Attendance attendance() const noexcept { return attendance_; }
-  [[nodiscard]] uint32_t passes() const noexcept { return passes_; }
+  // Whether the pass before this one was a poll that found a receive.
+  [[nodiscard]] bool is_in_a_run() const noexcept { return passes_ == run_goes_on_at_; }
   ExpectedTurns& turns() noexcept { return turns_; }
 
   uint32_t attach(Half& half);
@@ -78,6 +79,7 @@ class ShmSource final : public Source, public OwnsItsLines {
 
   AttendanceRecord record_;
   uint32_t passes_ = 0;  // Polls and drains.
+  uint32_t run_goes_on_at_ = UINT32_MAX;
   Attendance attendance_ = Attendance::absent;
   uint32_t first_to_poll_ = 0;
   std::vector<Lookout> lookouts_;  // Of the hot halves, with room for all.

@@ -262,5 +262,52 @@ TEST(Turns, AreServedInOrderAcrossLinksThoughTheyWrapOrLeaveGaps) {
     EXPECT_EQ(poll_event(evd).event_data.dto_completion_event_data.transfered_length, place);
 }
 
+// Takes `taken` messages of a backlog that alternates between two links, and then makes no further call on
+// the EVD. Returns whether the sender had yet to be told of some.
+bool leaves_a_backlog_untold(uint32_t taken) {
+  constexpr uint32_t sends = 24;  // On each link.
+  Side side;
+  DAT_EVD_HANDLE evd = side.evd(DAT_EVD_DTO_FLAG);
+  const Listener listener = side.listen();
+  const std::array targets{side.endpoint({.receives = evd}), side.endpoint({.receives = evd})};
+  std::array<ScriptedPeer, 2> links;
+  for (size_t link = 0; link < links.size(); ++link) {
+    for (uint32_t id = 0; id < sends; ++id) ok(targets[link].receive(Buffer{}, id));
+    links[link].connect(listener, targets[link]);
+    links[link].rings_doorbell = false;
+  }
+  const auto send_on_each = [&](uint32_t round) {
+    for (uint32_t link = 0; link < links.size(); ++link) {
+      links[link].turn = 2 * round + link;
+      links[link].publish(Kind::small_send);
+    }
+  };
+  const auto told = [&](size_t link) { return links[link].to_victim().channel.consumed.load(); };
+  const auto credit = [&](size_t link) {
+    return std::bit_cast<shm::Credit>(links[link].to_victim().channel.credit.load()).receives;
+  };
+
+  eventually([&] {
+    expect_empty(evd);
+    return links[0].victims_board(true).attendance == Attendance::polling;
+  });
+  for (uint32_t round = 0; round < sends; ++round) send_on_each(round);
+  for (uint32_t message = 0; message < taken; ++message) EXPECT_EQ(cookie_of(poll_event(evd)), message / 2);
+  const bool untold = told(0) + told(1) < taken;
+  for (const Endpoint& target : targets) ok(target.receive(Buffer{}, sends));
+  if (links[0].victims_board(true).attendance != Attendance::polling) {
+    links[0].rings_doorbell = true;
+    links[0].ring();
+  }
+  eventually([&] { return told(0) == sends && told(1) == sends; });
+  eventually([&] { return credit(0) == sends + 1 && credit(1) == sends + 1; });
+  return untold;
+}
+
+// A pause of the host makes the consumer count as absent, and it then tells at once.
+TEST(Turns, BacklogIsAcknowledgedLateButInFullThoughTheConsumerLeaves) {
+  for (const uint32_t taken : {5U, 12U, 30U}) eventually([&] { return leaves_a_backlog_untold(taken); });
+}
+
 }  // namespace
 }  // namespace dapple::test
