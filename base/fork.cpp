@@ -1,6 +1,7 @@
 #include "base/fork.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,11 +19,12 @@ constexpr int probe_patience_ms = 5000;
 
 constinit std::atomic<ForkSafeMutex*> last_mutex{nullptr};
 constinit std::atomic<int> forking_threads{0};
-constinit std::atomic<int> busy_threads{0};  // In a NoFork.
-constinit std::atomic<bool> is_child{false};
+constinit std::atomic<int> busy_threads{0};              // In a NoFork.
+constinit std::atomic<bool> left_threads_behind{false};  // At this fork or an ancestor's.
 
 __attribute__((tls_model("initial-exec"))) constinit thread_local int depth = 0;
 __attribute__((tls_model("initial-exec"))) constinit thread_local ForkSafeMutex* last_held = nullptr;
+__attribute__((tls_model("initial-exec"))) constinit thread_local bool forks_alone = false;
 
 // Counts naps, so time for which the process is stopped does not count. It is no cancellation point.
 template <class Condition>
@@ -34,6 +36,12 @@ bool await(int milliseconds, Condition holds) {
   return true;
 }
 
+// The folder has a link from each thread's, besides the usual two.
+bool is_only_thread() {
+  struct stat threads {};
+  return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3;
+}
+
 // A library may fork while an adapter opens.
 int own_share() { return depth != 0 ? 1 : 0; }
 
@@ -42,6 +50,7 @@ int own_share() { return depth != 0 ? 1 : 0; }
 // One set of handlers, because a thread in a NoFork may need the mutexes before it can leave.
 struct ForkHandlers {
   static void before() {
+    forks_alone = is_only_thread();
     ++forking_threads;
     await(fork_patience_ms, [] { return busy_threads == own_share(); });
     last_held = last_mutex;
@@ -60,7 +69,7 @@ struct ForkHandlers {
     }
     forking_threads = 0;
     busy_threads = own_share();
-    is_child = true;
+    if (!forks_alone) left_threads_behind = true;
   }
 };
 
@@ -88,7 +97,7 @@ NoFork::~NoFork() {
 }
 
 void require_usable_after_fork(const char* library, void (*probe)()) {
-  if (!is_child) return;
+  if (!left_threads_behind) return;
   const auto body = [](void* function) -> void* {
     try {
       reinterpret_cast<void (*)()>(function)();

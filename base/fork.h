@@ -30,8 +30,9 @@ class NoFork {
   NoFork& operator=(const NoFork&) = delete;
 };
 
-// In a forked child, throws a Failure unless `probe`, which takes a library's locks, returns. The client's
-// threads may have held them, which nothing else shows. A probe that hangs keeps a thread for ever.
+// In the child of a process with several threads, throws a Failure unless `probe`, which takes a library's
+// locks, returns. Those threads may have held them, which nothing else shows. A probe that hangs keeps a
+// thread for ever.
 void require_usable_after_fork(const char* library, void (*probe)());
 
 }  // namespace dapple

@@ -112,7 +112,7 @@ bool Channel::take_letter(Moment now) noexcept {
   }
   if (precedes(peer_taken_, letter.envelope.taken)) peer_taken_ = letter.envelope.taken;
   announcement_ = letter.envelope;
-  ++taken_;
+  if (precedes(expected_, ++taken_)) expected_ = taken_;  // Left behind, it would wrap.
   sleep_at_ = channels_.attended() ? now + wakefulness : now;
   channels_.port().recycle(letter);
   return true;
@@ -227,8 +227,8 @@ void Channel::take_note() noexcept {
       if (precedes(peer_taken_, note_.count)) peer_taken_ = note_.count;
       peer_asleep_after_ = note_.count;
       return;
+    case Note::Kind::farewell: farewell_ = note_; [[fallthrough]];  // A closing peer rings no more.
     case Note::Kind::ring: expected_ = note_.count; return channels_.hurry();
-    case Note::Kind::farewell: farewell_ = note_; return;
     case Note::Kind::closed: said_closed_ = true; return;
   }
   session_.violated("a malformed note");
@@ -345,11 +345,13 @@ void Channel::close() noexcept {
     (void)channels_.port().send_bulk(token_, address_, own_announcement_, outbox_.bulk(), outgoing_);
   }
   while (!letters_.empty()) channels_.port().drop_bulk(letters_.front());
-  reclaim(lends_for_input(), !outbox_.bulk().all().empty());
-
+  reclaim(lends_for_input(), false);
   const bool is_owed = announcement_.bulk_length != 0 &&
                        (incoming_ == nullptr || (incoming_->finished && incoming_->error == FI_ECANCELED));
   if (is_owed && peer_ != Peer::gone) channels_.port().drop_bulk(announcement_);
+  // Only now, since the peer may be closing too, and waiting for its own bulk to be taken.
+  reclaim(false, !outbox_.bulk().all().empty());
+
   if (incoming_ != nullptr && incoming_->finished) channels_.port().recycle(*incoming_);
   incoming_ = outgoing_ = nullptr;
   if (!peer_name_.empty()) channels_.port().release_address(peer_name_);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/fork.h"
 #include "base/log.h"
 #include "providers/net/random.h"
 
@@ -28,7 +29,14 @@ Channels::Channels(Owned<fi_info> provider)
 }
 
 void Channels::open_port() {
-  if (!port_) port_ = std::make_unique<Port>(*provider_, static_cast<Port::Owner&>(*this));
+  if (port_) return;
+  const NoFork no_fork;
+  port_ = std::make_unique<Port>(*provider_, static_cast<Port::Owner&>(*this));
+}
+
+void Channels::drop_port() noexcept {
+  const NoFork no_fork;
+  port_.reset();
 }
 
 net::BulkRules Channels::bulk_rules() const noexcept {
@@ -39,7 +47,7 @@ net::BulkRules Channels::bulk_rules() const noexcept {
 }
 
 std::unique_ptr<net::Carrier> Channels::create_carrier(net::Session& session, net::CarrierOwner& owner) {
-  if (by_token_.empty() && std::exchange(littered_, false)) port_.reset();
+  if (by_token_.empty() && std::exchange(littered_, false)) drop_port();
   open_port();
   while (by_token_.contains(++last_token_)) {
   }
@@ -143,7 +151,7 @@ void Channels::close_port() noexcept {
       "a peer has stalled in a long transfer whose memory is being taken back; libfabric can only stop it by "
       "closing its endpoint, which breaks all connections of this adapter");
   for (const auto& [token, channel] : by_token_) channel->lose_port();
-  port_.reset();
+  drop_port();
 }
 
 void Channels::note_closing(bool peer_is_gone, Clock::duration tending_time) noexcept {

@@ -60,6 +60,7 @@ class Channels final : public net::Medium, private Port::Owner {
   void letter_came(Parcel& letter) noexcept override;
   void finished(Parcel& parcel) noexcept override;
   void open_port();
+  void drop_port() noexcept;
   void survey(Moment now) noexcept;
 
   Owned<fi_info> provider_;

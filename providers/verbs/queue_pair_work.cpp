@@ -212,11 +212,15 @@ bool QueuePair::post_marker() noexcept {
   return true;
 }
 
+// Work that the device has yet to report will show the same. Unsignalled work may have succeeded long ago.
 void QueuePair::probe() noexcept {
-  const std::lock_guard lock{request_.source.lock()};
-  if (request_.stopped || request_.marking || request_.queue.outstanding() != 0) return;
-  request_.probing = post_marker();
-  request_.source.tend();
+  RequestSide& side = request_;
+  const std::lock_guard lock{side.source.lock()};
+  const bool report_is_due =
+      static_cast<int32_t>(side.signalled - side.queue.finished()) > 0 || side.issued != side.queue.posted();
+  if (side.stopped || side.marking || report_is_due) return;
+  side.probing = post_marker();
+  side.source.tend();
 }
 
 void QueuePair::expedite() noexcept {

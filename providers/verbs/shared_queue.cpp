@@ -41,7 +41,7 @@ bool SharedReceives::offer(const Work& receive, uint32_t token) noexcept {
 }
 
 std::optional<uint32_t> SharedReceives::lend() noexcept {
-  const uint32_t offers = offers_.load();
+  const uint64_t offers = offers_.load();
   if (offers == offers_when_empty_ || in_device_ == 0) return std::nullopt;
   const Loopback::Result result = loopback_->take_receive();
   if (result.status == IBV_WC_RNR_RETRY_EXC_ERR) offers_when_empty_ = offers;

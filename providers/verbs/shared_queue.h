@@ -51,8 +51,8 @@ class SharedReceives final : public SharedQueue {
   bool limit_reached_ = false;
   std::list<Member> members_;
   // `in_device_` still counts the buffers of completions that nobody has polled.
-  std::atomic<uint32_t> offers_{0};
-  std::atomic<uint32_t> offers_when_empty_{0};
+  std::atomic<uint64_t> offers_{0};
+  std::atomic<uint64_t> offers_when_empty_{0};
   std::optional<Loopback> loopback_;
 };
 

@@ -66,7 +66,9 @@ class UcmDevice final : public scm::ScmDevice {
     // Our own address, into which the client has put another host.
     const bool edited = peer->host.s_addr != own.host.s_addr && peer->gid == own.gid &&
                         peer->queue_number == own.queue_number;
-    return edited ? std::nullopt : peer;
+    // One in 251 unset paddings passes the hint's check, but hardly any of those names our network.
+    const bool foreign = peer->host.s_addr != 0 && peer->gid[ipv4_in_gid] != own.gid[ipv4_in_gid];
+    return edited || foreign ? std::nullopt : peer;
   }
 
   std::unique_ptr<scm::Session> open_session(scm::Session::Party& party, const Remote& remote,

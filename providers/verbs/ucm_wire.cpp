@@ -47,8 +47,6 @@ struct Hint {
 };
 static_assert(sizeof(Hint) == sizeof(sockaddr_in::sin_zero));
 
-constexpr size_t ipv4_in_gid = 12;
-
 Place place(uint16_t family, uint16_t lid, uint32_t queue_number, const scm::Gid& gid, bool datagram) {
   return {
       family, htons(lid), htonl(queue_number), gid, 0, 0, datagram ? scm::datagram_type : scm::reliable_type};

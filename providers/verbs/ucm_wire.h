@@ -9,6 +9,7 @@
 namespace dapple::verbs::ucm {
 
 inline constexpr size_t longest_message = scm::header_size + scm::most_data;
+inline constexpr size_t ipv4_in_gid = 12;
 
 enum class Operation : uint16_t {
   connection_request = 1,

@@ -4,8 +4,11 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <array>
+#include <barrier>
 #include <iostream>
 #include <mutex>
+#include <thread>
 
 namespace {
 
@@ -23,20 +26,49 @@ std::mutex device_list_lock;
   _exit(0);
 }
 
-// A death test forks.
+// A second thread, which holds a lock meanwhile.
+class Bystander {
+ public:
+  explicit Bystander(std::mutex& lock)
+      : thread_{[&] {
+          const std::lock_guard held{lock};
+          meeting_.arrive_and_wait();
+          meeting_.arrive_and_wait();
+        }} {
+    meeting_.arrive_and_wait();
+  }
+  ~Bystander() { meeting_.arrive_and_wait(); }
+
+ private:
+  std::barrier<> meeting_{2};
+  std::jthread thread_;
+};
+
+// A death test forks. This one is first, since a thread that has been joined may linger. A probe would take
+// a library that is slow to load for one that is locked.
+TEST(ForkedChild, OfALoneThreadIsNotProbed) {
+  EXPECT_EXIT(print_why_open_fails(), testing::ExitedWithCode(0), "^device: this host has no RDMA device");
+}
+
 TEST(ForkedChild, NamesALibraryWhoseLockIsStranded) {
-  const std::lock_guard held{device_list_lock};
+  const Bystander holder{device_list_lock};
   EXPECT_EXIT(print_why_open_fails(), testing::ExitedWithCode(0), "library: libibverbs is still locked");
 }
 
 TEST(ForkedChild, GoesOnIfTheLockIsFree) {
-  EXPECT_EXIT(print_why_open_fails(), testing::ExitedWithCode(0), "device: this host has no RDMA device");
+  std::mutex another_lock;
+  const Bystander holder{another_lock};
+  EXPECT_EXIT(print_why_open_fails(), testing::ExitedWithCode(0),
+              "probed\n.*device: this host has no RDMA device");
 }
 
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] void* ibv_get_device_list(int* /*count*/) {
   const std::lock_guard lock{device_list_lock};
+  std::array<char, 16> thread{};
+  pthread_getname_np(pthread_self(), thread.data(), thread.size());
+  if (std::string_view{thread.data()} == "dapple-probe") std::cerr << "probed\n";
   errno = ENOSYS;
   return nullptr;
 }

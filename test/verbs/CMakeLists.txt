@@ -10,7 +10,7 @@ dapple_add_test(verbs.wire COMMAND dapple-verbs-wire-test LABELS sanitize)
 
 dapple_add_test_program(dapple-verbs-test
   datagram_test.cpp device_event_test.cpp driver_test.cpp handover_test.cpp limits_test.cpp scm_test.cpp settings_test.cpp
-  ucm_test.cpp LIBRARIES dapple-test-support)
+  ucm_test.cpp ${provider}/scm_wire.cpp ${provider}/ucm_wire.cpp LIBRARIES dapple-test-support dapple-base)
 
 add_library(ucm-on-roce MODULE ucm_on_roce.c)
 set_target_properties(ucm-on-roce PROPERTIES C_VISIBILITY_PRESET default C_EXTENSIONS ON

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
+#include <thread>
 
+#include "providers/verbs/ucm_wire.h"
 #include "test/support/peer.h"
 #include "test/verbs/environment.h"
 
@@ -49,6 +51,13 @@ TEST_F(Ucm, OnlyAMereIpAddressTakesSockets) {
   EXPECT_EQ(connect_to(listener.address), 0U);
   Address by_ip = listener.address;
   std::ranges::fill(by_ip.host.sin_zero, 0);
+  EXPECT_EQ(connect_to(by_ip), 2U);
+
+  // Padding that was left unset, and happens to pass the check.
+  const verbs::ucm::Station chance{.queue_number = 77,
+                                   .gid = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 203, 0, 113, 9},
+                                   .host = by_ip.host.sin_addr};
+  by_ip.host = verbs::ucm::address_of(chance).as<sockaddr_in>();
   EXPECT_EQ(connect_to(by_ip), 2U);
 }
 
@@ -99,6 +108,39 @@ TEST(UcmTimers, AProbeFindsThatThePeerHasDied) {
   peer.put(listener.address);
   ok(server.accept(listener.next_request()));
   server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  peer.kill();
+  server.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+DAPPLE_ROLE(takes_a_message_by_ucm) {
+  const Side side{ucm};
+  const Endpoint client = side.endpoint();
+  ok(client.receive(Buffer{}, 1));
+  ok(client.connect(parent.get<Address>()));
+  client.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  client.expect_receive(1, 0);
+  parent.put(true);
+  parent.await_close();
+}
+
+// A suppressed send stays outstanding until later work is reported, and polling keeps the progress thread
+// away.
+TEST(UcmTimers, AProbeFollowsASuppressedSend) {
+  const Setting often{"DAPPLE_UCM_PROBE_TIME", "20"};
+  const Setting brief{"DAPL_ACK_TIMER", "15"};
+  const Setting few{"DAPL_ACK_RETRY", "3"};
+  Side side{ucm};
+  const Listener listener = side.listen();
+  const Endpoint server = side.endpoint();
+  Peer peer{"takes_a_message_by_ucm"};
+  peer.put(listener.address);
+  ok(server.accept(listener.next_request()));
+  server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  std::jthread poller{[&](const std::stop_token& stop) {
+    for (DAT_EVENT event; !stop.stop_requested();) dat_evd_dequeue(server.requests, &event);
+  }};
+  ok(server.send(Buffer{}, 1, DAT_COMPLETION_SUPPRESS_FLAG));
+  ASSERT_TRUE(peer.get<bool>());
   peer.kill();
   server.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
 }
