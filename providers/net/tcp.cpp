@@ -132,7 +132,12 @@ Health health(int socket) noexcept {
   tcp_info info{};
   socklen_t size = sizeof info;
   getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-  return {.owes_reply = info.tcpi_unacked != 0 || info.tcpi_probes >= 2,
+  // A stopped peer that is short of memory drops a segment, yet answers its ever rarer retransmissions.
+  const uint32_t reply_time = 100 + 2 * info.tcpi_rtt / 1000;
+  const bool unanswered =
+      info.tcpi_state == TCP_SYN_SENT ||
+      (info.tcpi_last_data_sent < info.tcpi_last_ack_recv && info.tcpi_last_data_sent >= reply_time);
+  return {.owes_reply = (info.tcpi_unacked != 0 && unanswered) || info.tcpi_probes >= 2,
           .silence = std::chrono::milliseconds{std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv)}};
 }
 
