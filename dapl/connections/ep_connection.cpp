@@ -189,6 +189,7 @@ void Ep::established(PrivateData reply) noexcept {
   if (!is_pending(state())) return;
   timer_.cancel();
   if (attempt_ && link_) local_qualifier_ = link_->local_port();
+  if (link_) link_->companion.reset();
   attempt_.reset();
   peer_data_.assign(reply);
   log_established(connection());

@@ -183,7 +183,7 @@ class Link : public Interface {
     return {while_awaiting_answer, "run datstat --stuck on the peer's host", "no answer came in time"};
   }
 
-  // Whatever else is to last exactly as long as the link.
+  // Whatever else is to last until the link is established or destroyed.
   std::unique_ptr<Interface> companion;
 };
 
