@@ -152,6 +152,12 @@ void Outbound::halt() noexcept {
 
 // ---- Completing ----
 
+// Of a target that has closed, which it may have done on getting the newest slot.
+[[gnu::noinline, gnu::cold]] bool Outbound::target_took_all() noexcept {
+  order_fence();
+  return ring_.refresh_consumed() && ring_.consumed() == ring_.sent();
+}
+
 // Learns what the target has consumed, or refused.
 [[gnu::noinline]] void Outbound::reap() noexcept {
   if (!running_) return;

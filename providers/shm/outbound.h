@@ -79,6 +79,7 @@ class Outbound final : public Half {
   bool advance() noexcept;
   void start_queued() noexcept;
   void update_need() noexcept;
+  [[nodiscard]] bool target_took_all() noexcept;
   void reap() noexcept;
   void reap_flights() noexcept;
   bool finish_flight(bool by_target) noexcept;
@@ -133,9 +134,12 @@ class Outbound final : public Half {
   bool write_through_kernel(KeyEntry& entry, uint32_t key, uint32_t opening, uint64_t target, uint64_t source,
                             uint32_t length) noexcept;
 
-  // Both publish the next slot, and return false if the target has closed. The second records a flight.
+  // Both publish the next slot, and return false if the target has closed without it. The second records a
+  // flight.
   bool publish(Kind kind, uint32_t length, bool solicited, bool urgent = true) noexcept;
   bool launch(InFlight flight, bool solicited) noexcept;
+
+  bool ring_for_newest(bool urgent) noexcept { return bell_.ring(urgent) || target_took_all(); }
 
   void note_bulk_use(uint32_t length) noexcept {
     bulk_use_.note_use();
@@ -227,12 +231,12 @@ class Outbound final : public Half {
                                                      bool urgent) noexcept {
   if (!takes_turn(kind)) {
     ring_.publish(kind, length);
-    return bell_.ring(urgent);
+    return ring_for_newest(urgent);
   }
   TurnCounter& turns = *turns_;
   turns.lock.lock();
   ring_.publish(kind, length, solicited, turns.next++);
-  const bool delivered = bell_.ring(urgent);
+  const bool delivered = ring_for_newest(urgent);
   turns.lock.unlock();
   return delivered;
 }

@@ -258,7 +258,7 @@ Outbound::Step Outbound::place(const Work& work, const Granted& buffer) noexcept
   // next send look out of turn, so that the receiver searches its links again.
   turn_guard.lock();
   if (turns_->next != turn + 1) ++turns_->next;
-  const bool delivered = bell_.ring(false);
+  const bool delivered = ring_for_newest(false);
   turn_guard.unlock();
 
   if (!delivered) return stop();

@@ -42,6 +42,7 @@ class RingWriter {
     return true;
   }
   // The same for a new count in the next slot of the opposite lane, which may have been served meanwhile.
+  // Each is considered once: a slot may stay there until the count has wrapped round to it.
   bool overhear_consumed(const Slot* opposite, bool credit_is_count) noexcept {
     const auto number = static_cast<uint32_t>(riders_.own_consumed.load(std::memory_order_relaxed));
     const Slot& slot = opposite[number % slot_count];
@@ -49,6 +50,7 @@ class RingWriter {
     const auto header = std::bit_cast<Header>(word);
     if (header.serial != static_cast<uint8_t>(number + 1) || (takes_turn(header.kind) && !credit_is_count))
       return false;
+    if (std::exchange(overheard_end_, number + 1) == number + 1) return false;
     const uint32_t count = takes_turn(header.kind)
                                ? static_cast<uint32_t>(slot.body.credit.load(std::memory_order_acquire))
                                : header.tag;
@@ -163,6 +165,7 @@ class RingWriter {
   Credit credit_{};
   uint64_t last_ridden_ = 0;
   uint64_t last_ridden_consumed_ = 0;
+  uint32_t overheard_end_ = 0;
   uint32_t receives_used_ = 0;
   uint32_t bulk_end_ = 0;
   uint32_t bulk_released_ = 0;

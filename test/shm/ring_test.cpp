@@ -51,6 +51,20 @@ TEST_F(Wrapping, CountThatRodeOnAnOldMessageIsIgnored) {
   }
 }
 
+TEST_F(Wrapping, CountInASlotThatStaysUnservedIsOverheardOnce) {
+  const Lane opposite{mapping.as<ConnectionSegment>(), 1};
+  opposite.slot(0).header = to_word(Header{1, Kind::small_send, 0, 0, 0});
+  opposite.slot(0).body.credit = 2;
+  for (int slot = 0; slot < 3; ++slot) {
+    EXPECT_FALSE(ring.overhear_consumed(opposite.slots, true)) << slot;
+    ring.publish(Kind::small_send);
+  }
+  opposite.slot(1).header = to_word(Header{2, Kind::small_send, 0, 0, 0});
+  opposite.slot(1).body.credit = 2;
+  riders.own_consumed = 1;
+  EXPECT_TRUE(ring.overhear_consumed(opposite.slots, true));
+}
+
 TEST_F(Wrapping, OnlyACountOfSlotsThatWereNeverSentIsAFault) {
   for (int slot = 0; slot < 3; ++slot) ring.publish(Kind::small_write);
   riders.their_consumed = 2;

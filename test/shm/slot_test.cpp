@@ -210,6 +210,26 @@ TEST_F(Slots, CountThatRidesAheadOfTheStoredOneBreaksNothing) {
   target.expect_request(2);
 }
 
+// The peer's words are as it leaves them if it disconnects between the sender's store and its ring.
+TEST(ClosedPeer, GotTheSendThatItConsumedAndNoOther) {
+  for (const Attendance attendance : {Attendance::absent, Attendance::polling}) {
+    for (const uint32_t consumed : {0U, 1U}) {
+      Side side;
+      const Endpoint sender = side.endpoint();
+      ScriptedPeer peer;
+      peer.connect(side.listen(), sender);
+      peer.adapter().boards[peer.greeting.inbound.board].attendance = attendance;
+      shm::Channel& channel = peer.from_victim().channel;
+      channel.credit = to_word(shm::Credit{.receives = 1, .shortest = 8});
+      channel.consumed = consumed;
+      channel.target_bell_flags = shm::closed;
+      ok(sender.send(Buffer{}, 1));
+      peer.hang_up();
+      sender.expect_request(1, consumed != 0 ? DAT_DTO_SUCCESS : DAT_DTO_ERR_FLUSHED);
+    }
+  }
+}
+
 // A thread that waits for a page in the middle of its copy is asleep, and goes on copying when it wakes.
 TEST(Revocation, WaitsForAWriterThatIsAsleep) {
   Side side;
