@@ -40,6 +40,16 @@ msghdr message_of(std::span<const iovec> pieces) noexcept {
   return message;
 }
 
+// A stopped peer that is short of memory drops a segment, yet answers each of its ever rarer retransmissions.
+// Without a route those are never sent, so an answer must also have come within one timeout.
+bool answers_retransmissions(const tcp_info& info) noexcept {
+  const uint32_t reply_ms = 100 + 2 * info.tcpi_rtt / 1000;
+  const uint32_t timeout_ms = info.tcpi_rto / 1000 * 5 / 4;  // The kernel's long timers run late.
+  const bool answered = info.tcpi_last_ack_recv <= info.tcpi_last_data_sent;
+  return info.tcpi_state != TCP_SYN_SENT && (answered || info.tcpi_last_data_sent < reply_ms) &&
+         info.tcpi_last_ack_recv <= timeout_ms + reply_ms;
+}
+
 }  // namespace
 
 Fd listen(const sockaddr_in& address) {
@@ -132,12 +142,7 @@ Health health(int socket) noexcept {
   tcp_info info{};
   socklen_t size = sizeof info;
   getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-  // A stopped peer that is short of memory drops a segment, yet answers its ever rarer retransmissions.
-  const uint32_t reply_time = 100 + 2 * info.tcpi_rtt / 1000;
-  const bool unanswered =
-      info.tcpi_state == TCP_SYN_SENT ||
-      (info.tcpi_last_data_sent < info.tcpi_last_ack_recv && info.tcpi_last_data_sent >= reply_time);
-  return {.owes_reply = (info.tcpi_unacked != 0 && unanswered) || info.tcpi_probes >= 2,
+  return {.owes_reply = (info.tcpi_unacked != 0 && !answers_retransmissions(info)) || info.tcpi_probes >= 2,
           .silence = std::chrono::milliseconds{std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv)}};
 }
 

@@ -4,7 +4,6 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include <array>
 #include <barrier>
 #include <iostream>
 #include <mutex>
@@ -66,9 +65,7 @@ TEST(ForkedChild, GoesOnIfTheLockIsFree) {
 
 extern "C" [[gnu::visibility("default")]] void* ibv_get_device_list(int* /*count*/) {
   const std::lock_guard lock{device_list_lock};
-  std::array<char, 16> thread{};
-  pthread_getname_np(pthread_self(), thread.data(), thread.size());
-  if (std::string_view{thread.data()} == "dapple-probe") std::cerr << "probed\n";
+  if (gettid() != getpid()) std::cerr << "probed\n";
   errno = ENOSYS;
   return nullptr;
 }
