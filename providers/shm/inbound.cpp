@@ -154,7 +154,8 @@ template <Kind kind>
     return false;
   if (!may_answer) take_riders(kind, last, consumed_ - 1);
   if (takes_turn(kind)) source().turns().served(sender(), last.tag);
-  acknowledge(kind, last.length);
+  if (last.kind != kind) __builtin_unreachable();
+  acknowledge(last);
   return true;
 }
 
@@ -187,7 +188,7 @@ bool Inbound::drain() noexcept {
       tell_consumed();
   }
   if (consumed_ == first_slot) return Found::nothing;
-  acknowledge(last.kind, last.length);
+  acknowledge(last);
   return receives_used_ != first_receive ? Found::receive : Found::work;
 }
 
@@ -211,7 +212,7 @@ inline void Inbound::take_riders(Kind kind, Header header, uint32_t slot) noexce
 
 inline bool Inbound::carry_out(Kind kind, Header header) noexcept {
   Slot& slot = lane_.slot(consumed_);
-  const bool solicited = header.solicited != 0;
+  const bool solicited = (header.flags & solicited_flag) != 0;
   const Served served = kind == Kind::small_send ? serve_small_send(slot, header.length, solicited)
                         : has_ticket(kind)       ? serve_ticketed(slot, kind, header.length)
                                                  : serve_in_general(slot, kind, solicited);
@@ -238,25 +239,24 @@ inline void Inbound::tell_consumed() noexcept {
   bell_.ring();
 }
 
-// After a small send. A sender that is far ahead keeps reading the count and the credit, so each store to
-// them waits for its line. If it goes from link to link, no batch forms on any, so the telling is put off.
-// It is sure to come with a later slot: the initiator cannot take the next one back, or place data for it,
-// before it has been told, and without a shared queue nothing else holds a slot up.
-inline bool Inbound::may_tell_later() const noexcept {
-  if (!source().is_in_a_run() || consumed_ - told_ >= tuning::poll_batch) return false;
-  if (!is_polled() || shared_ != nullptr) return false;
+// A sender that is far ahead keeps reading the count and the credit, so each store to them waits for its
+// line. If it goes from link to link, no batch forms on any, so the telling is put off. Nothing may depend on
+// it: the send that was served is finished already, and another is next, which only this side can carry out.
+inline bool Inbound::may_tell_later(Header served) const noexcept {
+  if (!source().is_in_a_run() || consumed_ - told_ >= tuning::poll_batch || !is_polled()) return false;
+  if (served.kind != Kind::small_send || (served.flags & ends_work_flag) != 0) return false;
   __builtin_prefetch(&lane_.slot(consumed_ + tuning::slots_prefetched + 2));
-  Header header{};
-  return has_slot(header, tuning::slots_prefetched);
+  Header coming{};
+  return has_slot(coming, tuning::slots_prefetched) && has_slot(coming) && coming.kind == Kind::small_send;
 }
 
 // The next message is likely to go on where the last one did.
-inline void Inbound::acknowledge(Kind last_kind, uint32_t last_length) noexcept {
+inline void Inbound::acknowledge(Header last) noexcept {
   const Slot& next = lane_.slot(consumed_);
   look_out_for(next.header, static_cast<uint8_t>(consumed_ + 1),
-               spills(last_kind, last_length) ? static_cast<const void*>(second_line(next)) : &next);
+               spills(last.kind, last.length) ? static_cast<const void*>(second_line(next)) : &next);
   count_exchange();
-  if (last_kind == Kind::small_send && may_tell_later()) return;
+  if (may_tell_later(last)) return;
   tell_consumed();
   if (queue_.outstanding() != published() && shared_ == nullptr && serving_) publish_waiting();
 }
@@ -294,7 +294,7 @@ inline void Inbound::acknowledge(Kind last_kind, uint32_t last_length) noexcept 
     if (earliest == nullptr) return;
     const bool served = earliest->serve_slot(first);
     earliest->slots_to_search_ = served ? earliest->slots_to_search_ - 1 : 0;
-    if (served) earliest->acknowledge(first.kind, first.length);
+    if (served) earliest->acknowledge(first);
   }
 }
 

@@ -42,8 +42,8 @@ class Inbound final : public Half {
   bool carry_out(Kind kind, Header header) noexcept;
   void serve_earlier_turns(uint32_t turn) noexcept;
   void tell_consumed() noexcept;
-  [[nodiscard]] bool may_tell_later() const noexcept;
-  void acknowledge(Kind last_kind, uint32_t last_length) noexcept;
+  [[nodiscard]] bool may_tell_later(Header served) const noexcept;
+  void acknowledge(Header last) noexcept;
 
   Served serve_small_send(const Slot& slot, uint32_t length, bool solicited) noexcept;
   Served serve_unusual_send(const Slot& slot, uint32_t length, bool solicited) noexcept;

@@ -99,10 +99,19 @@ constexpr bool is_in_bulk(Kind kind) noexcept {
 }
 constexpr bool has_ticket(Kind kind) noexcept { return kind >= Kind::small_write && kind <= Kind::share; }
 
+enum SlotFlags : uint8_t {
+  solicited_flag = 1,
+  ends_work_flag = 2,  // The initiator has work that finishes when this slot has been consumed.
+};
+
+constexpr uint8_t slot_flags(bool solicited, bool ends_work = false) noexcept {
+  return static_cast<uint8_t>((solicited ? solicited_flag : 0) | (ends_work ? ends_work_flag : 0));
+}
+
 struct Header {
   uint8_t serial;  // The slot's number, plus one.
   Kind kind;
-  uint8_t solicited;
+  uint8_t flags;
   uint8_t length;  // Of a payload in the slot itself.
   // The slot's turn. If it takes none, how many slots of the opposite direction have been consumed.
   uint32_t tag;
@@ -192,7 +201,7 @@ struct Credit {
 
 // Built in a register: going through memory would stall behind the stores that are still under way.
 inline uint64_t to_word(Header header) noexcept {
-  return header.serial | uint64_t{static_cast<uint8_t>(header.kind)} << 8 | uint64_t{header.solicited} << 16 |
+  return header.serial | uint64_t{static_cast<uint8_t>(header.kind)} << 8 | uint64_t{header.flags} << 16 |
          uint64_t{header.length} << 24 | uint64_t{header.tag} << 32;
 }
 inline uint64_t to_word(Credit credit) noexcept { return credit.receives | uint64_t{credit.shortest} << 32; }

@@ -136,7 +136,7 @@ class Outbound final : public Half {
 
   // Both publish the next slot, and return false if the target has closed without it. The second records a
   // flight.
-  bool publish(Kind kind, uint32_t length, bool solicited, bool urgent = true) noexcept;
+  bool publish(Kind kind, uint32_t length, uint8_t flags, bool urgent = true) noexcept;
   bool launch(InFlight flight, bool solicited) noexcept;
 
   bool ring_for_newest(bool urgent) noexcept { return bell_.ring(urgent) || target_took_all(); }
@@ -227,7 +227,7 @@ class Outbound final : public Half {
   std::array<InFlight, slot_count> flights_;
 };
 
-[[gnu::always_inline]] inline bool Outbound::publish(Kind kind, uint32_t length, bool solicited,
+[[gnu::always_inline]] inline bool Outbound::publish(Kind kind, uint32_t length, uint8_t flags,
                                                      bool urgent) noexcept {
   if (!takes_turn(kind)) {
     ring_.publish(kind, length);
@@ -235,7 +235,7 @@ class Outbound final : public Half {
   }
   TurnCounter& turns = *turns_;
   turns.lock.lock();
-  ring_.publish(kind, length, solicited, turns.next++);
+  ring_.publish(kind, length, flags, turns.next++);
   const bool delivered = ring_for_newest(urgent);
   turns.lock.unlock();
   return delivered;
@@ -243,7 +243,8 @@ class Outbound final : public Half {
 
 [[gnu::always_inline]] inline bool Outbound::launch(InFlight flight, bool solicited) noexcept {
   const bool in_slot = flight.kind == Kind::small_send || flight.kind == Kind::small_write;
-  const bool delivered = publish(flight.kind, in_slot ? flight.length : 0, solicited);
+  const bool delivered =
+      publish(flight.kind, in_slot ? flight.length : 0, slot_flags(solicited, flight.finishes_work));
   flight.slot_end = ring_.sent();
   flight.after = std::exchange(data_end_, ring_.sent());
   flight.bulk_end = ring_.bulk_end();

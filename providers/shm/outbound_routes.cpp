@@ -67,7 +67,7 @@ bool Outbound::target_answers() noexcept {
   reap();
   if (!running_) return false;
   if (ring_.consumed() == ring_.sent()) {
-    publish(Kind::ping, 0, false, false);
+    publish(Kind::ping, 0, 0, false);
     trusted_end_ = ring_.sent();
   }
   if (std::exchange(asked_at_, ring_.sent()) == ring_.sent()) return false;
@@ -223,7 +223,7 @@ Outbound::Step Outbound::copy_directly(const Work& work, const Granted& range, s
     placement.length = work.length;
     placement.is_write = 1;
     placement.immediate = work.immediate;
-    const bool delivered = publish(Kind::placement, 0, work.solicited(), false);
+    const bool delivered = publish(Kind::placement, 0, slot_flags(work.solicited()), false);
     use_credit();
     trusted_end_ = ring_.sent();
     if (!delivered) return stop();
@@ -245,7 +245,7 @@ Outbound::Step Outbound::place(const Work& work, const Granted& buffer) noexcept
   placement.is_write = 0;
   std::unique_lock turn_guard{turns_->lock};
   const uint32_t turn = turns_->next++;
-  ring_.publish(Kind::placement, 0, work.solicited(), turn);
+  ring_.publish(Kind::placement, 0, slot_flags(work.solicited()), turn);
   if (bell_.attendance() == Attendance::absent) bell_.ring(false);
   turn_guard.unlock();
 

@@ -81,7 +81,7 @@ bool Outbound::send_whole(const Segment& data, bool solicited) noexcept {
 
   std::byte* staged = fill(kind, source, length, 0, 0);
   if constexpr (kind == Kind::small_send) {
-    running_ = publish(kind, length, solicited);
+    running_ = publish(kind, length, slot_flags(solicited));
   } else {
     if (staged == nullptr) return false;
     running_ = launch({.data = staged, .length = length, .kind = kind}, solicited);

@@ -67,7 +67,7 @@ class RingWriter {
   [[nodiscard]] Slot& next_slot() const noexcept { return lane_.slot(sent_); }
 
   // `turn` counts only for a kind that takes one.
-  [[gnu::always_inline]] void publish(Kind kind, uint32_t length = 0, bool solicited = false,
+  [[gnu::always_inline]] void publish(Kind kind, uint32_t length = 0, uint8_t flags = 0,
                                       uint32_t turn = 0) noexcept {
     Slot& slot = next_slot();
     const uint32_t sent = ++sent_;
@@ -77,9 +77,9 @@ class RingWriter {
       slot.body.credit.store(credit_to_give_.load(std::memory_order_acquire), std::memory_order_relaxed);
     const uint32_t tag =
         takes_turn(kind) ? turn : static_cast<uint32_t>(riders_.own_consumed.load(std::memory_order_acquire));
-    slot.header.store(to_word(Header{static_cast<uint8_t>(sent), kind, static_cast<uint8_t>(solicited),
-                                     static_cast<uint8_t>(length), tag}),
-                      std::memory_order_release);
+    slot.header.store(
+        to_word(Header{static_cast<uint8_t>(sent), kind, flags, static_cast<uint8_t>(length), tag}),
+        std::memory_order_release);
     if (coming == nullptr) return;
     prefetch_for_write(coming);
     if (spills(kind, length)) prefetch_for_write(second_line(*coming));

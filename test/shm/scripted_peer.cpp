@@ -65,7 +65,7 @@ shm::KeyEntry& ScriptedPeer::copy_key(uint32_t key) {
 
 void ScriptedPeer::publish(shm::Kind kind, uint8_t length) {
   shm::Slot& slot = next_slot();
-  slot.header = to_word(shm::Header{static_cast<uint8_t>(++sent_), kind, 0, length,
+  slot.header = to_word(shm::Header{static_cast<uint8_t>(++sent_), kind, flags, length,
                                     shm::takes_turn(kind) ? turn++ : riding_count});
   ring();
 }

@@ -37,8 +37,9 @@ class ScriptedPeer {
   [[nodiscard]] shm::Board& victims_board(bool inbound) const;
 
   shm::Greeting greeting{};
-  uint32_t turn = 0;           // Of the next slot that takes one.
-  uint32_t riding_count = 0;   // Of consumed slots, for the slots that take none.
+  uint32_t turn = 0;          // Of the next slot that takes one.
+  uint32_t riding_count = 0;  // Of consumed slots, for the slots that take none.
+  uint8_t flags = 0;
   bool rings_doorbell = true;  // Otherwise it only marks itself for the victim's next poll.
 
  private:

@@ -284,7 +284,7 @@ TEST(Turns, AreServedInOrderAcrossLinksThoughTheyWrapOrLeaveGaps) {
 
 // Takes `taken` messages of a backlog that alternates between two links, and then makes no further call on
 // the EVD. Returns whether the sender had yet to be told of some.
-bool leaves_a_backlog_untold(uint32_t taken) {
+bool leaves_a_backlog_untold(uint32_t taken, uint8_t flags = 0) {
   constexpr uint32_t sends = 24;  // On each link.
   Side side;
   DAT_EVD_HANDLE evd = side.evd(DAT_EVD_DTO_FLAG);
@@ -295,6 +295,7 @@ bool leaves_a_backlog_untold(uint32_t taken) {
     for (uint32_t id = 0; id < sends; ++id) ok(targets[link].receive(Buffer{}, id));
     links[link].connect(listener, targets[link]);
     links[link].rings_doorbell = false;
+    links[link].flags = flags;
   }
   const auto send_on_each = [&](uint32_t round) {
     for (uint32_t link = 0; link < links.size(); ++link) {
@@ -327,6 +328,28 @@ bool leaves_a_backlog_untold(uint32_t taken) {
 // A pause of the host makes the consumer count as absent, and it then tells at once.
 TEST(Turns, BacklogIsAcknowledgedLateButInFullThoughTheConsumerLeaves) {
   for (const uint32_t taken : {5U, 12U, 30U}) eventually([&] { return leaves_a_backlog_untold(taken); });
+}
+
+// Otherwise the answer to such a send could arrive before its completion.
+TEST(Turns, BacklogOfUnfinishedSendsIsAcknowledgedAtOnce) {
+  for (const uint32_t taken : {5U, 12U, 30U})
+    EXPECT_FALSE(leaves_a_backlog_untold(taken, shm::ends_work_flag));
+}
+
+// Otherwise the initiator could not take the writes back.
+TEST_F(Slots, SendBeforeABacklogOfWritesIsAcknowledgedAtOnce) {
+  initiator.rings_doorbell = false;
+  for (uint64_t id = 0; id < 2; ++id) ok(target.receive(Buffer{}, id));
+  eventually([&] {
+    expect_empty(target.receives);
+    return initiator.victims_board(true).attendance == Attendance::polling;
+  });
+  initiator.publish(Kind::small_send);
+  poll_event(target.receives);
+  initiator.publish(Kind::small_send);
+  for (int writes = 0; writes < 16; ++writes) publish_write(initiator, sink.first(8));
+  poll_event(target.receives);
+  EXPECT_GE(channel().consumed, 2U);
 }
 
 }  // namespace
