@@ -92,29 +92,6 @@ TEST(UcmTimers, AValueOutOfRangeIsClamped) {
 DAPPLE_ROLE(connects_by_ucm) {
   const Side side{ucm};
   const Endpoint client = side.endpoint();
-  ok(client.connect(parent.get<Address>()));
-  client.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  parent.await_close();
-}
-
-TEST(UcmTimers, AProbeFindsThatThePeerHasDied) {
-  const Setting often{"DAPPLE_UCM_PROBE_TIME", "20"};
-  const Setting brief{"DAPL_ACK_TIMER", "15"};
-  const Setting few{"DAPL_ACK_RETRY", "3"};
-  Side side{ucm};
-  const Listener listener = side.listen();
-  const Endpoint server = side.endpoint();
-  Peer peer{"connects_by_ucm"};
-  peer.put(listener.address);
-  ok(server.accept(listener.next_request()));
-  server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  peer.kill();
-  server.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
-}
-
-DAPPLE_ROLE(takes_a_message_by_ucm) {
-  const Side side{ucm};
-  const Endpoint client = side.endpoint();
   ok(client.receive(Buffer{}, 1));
   ok(client.connect(parent.get<Address>()));
   client.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
@@ -123,20 +100,32 @@ DAPPLE_ROLE(takes_a_message_by_ucm) {
   parent.await_close();
 }
 
-// A suppressed send stays outstanding until later work is reported, and polling keeps the progress thread
-// away.
-TEST(UcmTimers, AProbeFollowsASuppressedSend) {
+class UcmProbe : public testing::Test {
+ protected:
+  UcmProbe() {
+    peer.put(listener.address);
+    ok(server.accept(listener.next_request()));
+    server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  }
+
   const Setting often{"DAPPLE_UCM_PROBE_TIME", "20"};
   const Setting brief{"DAPL_ACK_TIMER", "15"};
   const Setting few{"DAPL_ACK_RETRY", "3"};
   Side side{ucm};
   const Listener listener = side.listen();
   const Endpoint server = side.endpoint();
-  Peer peer{"takes_a_message_by_ucm"};
-  peer.put(listener.address);
-  ok(server.accept(listener.next_request()));
-  server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  std::jthread poller{[&](const std::stop_token& stop) {
+  Peer peer{"connects_by_ucm"};
+};
+
+TEST_F(UcmProbe, FindsThatThePeerHasDied) {
+  peer.kill();
+  server.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+// A suppressed send stays outstanding until later work is reported, and polling keeps the progress thread
+// away.
+TEST_F(UcmProbe, FollowsASuppressedSend) {
+  const std::jthread poller{[&](const std::stop_token& stop) {
     for (DAT_EVENT event; !stop.stop_requested();) dat_evd_dequeue(server.requests, &event);
   }};
   ok(server.send(Buffer{}, 1, DAT_COMPLETION_SUPPRESS_FLAG));
