@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/failure.h"
+#include "base/wrapping.h"
 #include "providers/fabric/channels.h"
 #include "providers/net/tcp.h"
 
@@ -24,8 +25,6 @@ constexpr auto last_letters_time = 2ms;
 
 // How long a call waits for a bulk that has begun. Giving up is dear: see Channels::close_port.
 constexpr auto grace_time = 2s;
-
-bool precedes(uint32_t first, uint32_t second) noexcept { return static_cast<int32_t>(first - second) < 0; }
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/memory.h"
+#include "base/wrapping.h"
 
 namespace dapple::net {
 namespace {
@@ -157,7 +158,7 @@ void Requester::count_unanswered(Op op, int change) noexcept {
 
 bool Requester::acknowledge(uint32_t sequence) noexcept {
   const Sequence end = sequence + wire_origin_;
-  if (end - succeeded_ > next_ - succeeded_) return static_cast<int32_t>(end - succeeded_) < 0;
+  if (end - succeeded_ > next_ - succeeded_) return precedes(end, succeeded_);
   for (; succeeded_ != end; ++succeeded_) {
     if (has_answer(oldest().op)) return false;
   }

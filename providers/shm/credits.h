@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/cpu.h"
+#include "base/wrapping.h"
 
 namespace dapple::shm {
 
@@ -13,7 +14,7 @@ class ShortestReceive {
  public:
   // Receive number `number` is being published, and those before `used` have gone.
   uint32_t add(uint32_t length, uint32_t number, uint32_t used) noexcept {
-    if (length > shortest_ && (number == used || static_cast<int32_t>(last_shortest_ - used) < 0)) {
+    if (length > shortest_ && (number == used || precedes(last_shortest_, used))) {
       shortest_ = number == used ? UINT32_MAX : shortest_since_;
       shortest_since_ = UINT32_MAX;
       last_shortest_ = number - 1;

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "base/wrapping.h"
 #include "providers/shm/outbound.h"
 #include "providers/shm/shared_receives.h"
 #include "providers/shm/tuning.h"
@@ -285,8 +286,7 @@ inline void Inbound::acknowledge(Header last) noexcept {
       Header header{};
       if (sibling == nullptr || sibling->slots_to_search_ == 0 || !sibling->has_slot(header)) continue;
       const bool may_go = !takes_turn(header.kind);
-      const auto is_before = [&](uint32_t other) { return static_cast<int32_t>(header.tag - other) < 0; };
-      if (!may_go && !is_before(earliest != nullptr ? first.tag : turn)) continue;
+      if (!may_go && !precedes(header.tag, earliest != nullptr ? first.tag : turn)) continue;
       earliest = sibling;
       first = header;
       if (may_go || source().turns().is_next(sender(), header.tag)) break;

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "base/wrapping.h"
 #include "providers/shm/credits.h"
 #include "providers/shm/layout.h"
 #include "providers/shm/tuning.h"
@@ -31,7 +32,7 @@ class RingWriter {
   // False if the target counts slots that were never sent. It may be behind a count that has ridden in.
   [[nodiscard]] bool refresh_consumed() noexcept {
     const uint32_t consumed = lane_.channel.consumed.load(std::memory_order_acquire);
-    return adopt_consumed(consumed) || static_cast<int32_t>(consumed_ - consumed) > 0;
+    return adopt_consumed(consumed) || precedes(consumed, consumed_);
   }
   // Whether a count has ridden in since the last call. It may be an old one.
   bool hear_consumed() noexcept {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/wrapping.h"
 #include "providers/verbs/device.h"
 #include "providers/verbs/rdma_core.h"
 #include "providers/verbs/shared_queue.h"
@@ -201,8 +202,7 @@ void QueuePair::await_flush() noexcept {
   if (!side.stopped && side.signalled != side.issued) post_marker();
   await_device([&] {
     side.source.collect();
-    return side.stopped || port().quirks.flushes_at_once ||
-           static_cast<int32_t>(side.signalled - side.queue.finished()) <= 0;
+    return side.stopped || port().quirks.flushes_at_once || !precedes(side.queue.finished(), side.signalled);
   });
 
   // A shared buffer that the queue pair has taken would otherwise be lost with it.

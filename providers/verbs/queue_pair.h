@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/cpu.h"
+#include "base/wrapping.h"
 #include "dapl/transport/transport.h"
 #include "providers/verbs/completion_source.h"
 #include "providers/verbs/staging.h"
@@ -123,7 +124,7 @@ class QueuePair : public Link, public StalledHook {
 
   void finish_requests_before(Sequence end) noexcept {
     WorkQueue& queue = request_.queue;
-    while (static_cast<int32_t>(end - queue.finished()) > 0) queue.finish_request();
+    while (precedes(queue.finished(), end)) queue.finish_request();
   }
   [[nodiscard]] uint32_t read_segments() const noexcept;
   [[nodiscard]] bool splits(const Work& work) const noexcept;

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "base/cancellation.h"
+#include "base/wrapping.h"
 #include "providers/verbs/queue_pair.h"
 #include "providers/verbs/shared_queue.h"
 
@@ -217,7 +218,7 @@ void QueuePair::probe() noexcept {
   RequestSide& side = request_;
   const std::lock_guard lock{side.source.lock()};
   const bool report_is_due =
-      static_cast<int32_t>(side.signalled - side.queue.finished()) > 0 || side.issued != side.queue.posted();
+      precedes(side.queue.finished(), side.signalled) || side.issued != side.queue.posted();
   if (side.stopped || side.marking || report_is_due) return;
   side.probing = post_marker();
   side.source.tend();
